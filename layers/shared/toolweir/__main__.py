@@ -1,0 +1,5 @@
+import sys
+
+from toolweir.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""HTTP only: routers, the error envelope and server-sent events."""

@@ -1,0 +1,37 @@
+"""The ASGI application, with every endpoint or with one."""
+
+from collections.abc import Iterable
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from toolweir.api.edge import Edge
+from toolweir.api.endpoints import ENDPOINTS, routers
+from toolweir.api.messages import error_reply
+from toolweir.errors import ApiError
+from toolweir.gateway import Gateway
+
+
+def create_app(gateway: Gateway, endpoints: Iterable[str] = ENDPOINTS) -> ASGIApp:
+    api = FastAPI(
+        routes=[route for router in routers(endpoints) for route in router.routes],
+        openapi_url=None,
+        # The official client does not follow a redirect on POST.
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _unrouted},
+    )
+    api.add_middleware(Edge, gateway=gateway)
+    if origins := gateway.settings.server.cors_origins:
+        return CORSMiddleware(
+            api, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"]
+        )
+    return api
+
+
+async def _unrouted(request: Request, error: HTTPException) -> Response:
+    if error.status_code == 405:
+        message = f"This route does not take {request.method}."
+        return error_reply(ApiError("method_not_allowed", message), error.headers)
+    return error_reply(ApiError("not_found", "No such route; /openapi.json lists them."))

@@ -1,0 +1,29 @@
+"""What a route says of itself for the OpenAPI document."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Documented:
+    """Decorates a handler, below its route. The handler's docstring is the summary."""
+
+    replies: Mapping[int, type[BaseModel] | tuple[type[BaseModel], ...]] = field(
+        default_factory=dict
+    )
+    body: type[BaseModel] | None = None
+    query: type[BaseModel] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    # Beyond those that any route can answer.
+    errors: Sequence[int] = ()
+    streams: bool = False
+    needs_key: bool = True
+
+    def __call__(self, handler: Handler) -> Handler:
+        vars(handler)["documented"] = self
+        return handler

@@ -1,0 +1,110 @@
+"""The `toolweir` command.
+
+Each command is a module here with `configure(parser)` and `async run(gateway, arguments)`,
+which may return an exit status. Only the one that is named is imported.
+"""
+
+import argparse
+import asyncio
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple
+
+from toolweir import __version__
+from toolweir.cli.terminal import show_json, warn
+from toolweir.errors import ApiError
+from toolweir.gateway import Gateway
+from toolweir.settings.base import SettingsError
+from toolweir.settings.load import load_settings
+
+
+class Command(NamedTuple):
+    summary: str
+    takes_stack: bool = False
+
+
+COMMANDS = {
+    "serve": Command("run the gateway"),
+    "fetch": Command("read a page"),
+    "search": Command("search, with verified results"),
+    "ask": Command("give the agent a task"),
+    "research": Command("research a question and print a cited report"),
+    "mcp": Command("offer search, fetch and research over MCP on stdio"),
+    "keys": Command("create, list and revoke keys", takes_stack=True),
+    "accounts": Command("balances, suspension and erasure", takes_stack=True),
+    "ledger": Command("export and verify the ledger", takes_stack=True),
+    "index": Command("fill and manage the search index", takes_stack=True),
+    "doctor": Command("check the settings, store, providers and sources", takes_stack=True),
+    "smoke": Command("check a deployment from outside"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, arguments = _parse(sys.argv[1:] if argv is None else argv)
+    logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
+    try:
+        with asyncio.Runner(loop_factory=_loop_factory()) as runner:
+            return runner.run(_run(command, arguments))
+    except SettingsError as error:
+        warn(f"toolweir: settings: {error}")
+        return 2
+    except ApiError as error:
+        if getattr(arguments, "json", False):
+            show_json(error.envelope())
+        warn(f"toolweir: {error.message}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does; Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _parse(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
+    top = argparse.ArgumentParser(
+        prog="toolweir", description="Verified search, safe fetch and sub-agents for any model."
+    )
+    top.add_argument("--version", action="version", version=__version__)
+    names = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        names.add_parser(name, help=command.summary)
+    name = top.parse_args(argv[:1]).command
+
+    # Parsed first and apart, so that it may stand anywhere on the line.
+    shared = argparse.ArgumentParser(prog=f"toolweir {name}", add_help=False, allow_abbrev=False)
+    shared.set_defaults(stack=None)
+    if COMMANDS[name].takes_stack:
+        shared.add_argument("--stack", metavar="NAME", help="act on this deployed stack")
+    arguments, rest = shared.parse_known_args(argv[1:])
+    parser = argparse.ArgumentParser(
+        prog=shared.prog, description=COMMANDS[name].summary, parents=[shared]
+    )
+    module = import_module(f"toolweir.cli.{name}")
+    module.configure(parser)
+    return module, parser.parse_args(rest, arguments)
+
+
+async def _run(command: ModuleType, arguments: argparse.Namespace) -> int:
+    if arguments.stack:
+        from toolweir.cli.stack import gateway_for_stack
+
+        gateway = gateway_for_stack(arguments.stack)
+    else:
+        gateway = Gateway(load_settings())
+    try:
+        return await command.run(gateway, arguments) or 0
+    finally:
+        await gateway.close()
+
+
+def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop
+    import uvloop
+
+    return uvloop.new_event_loop

@@ -1,0 +1,85 @@
+"""The failure that every layer raises and the API turns into its envelope."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+Code = Literal[
+    "bad_request",
+    "invalid_api_key",
+    "insufficient_balance",
+    "subscription_inactive",
+    "forbidden",
+    "rules_refused",
+    "not_found",
+    "method_not_allowed",
+    "idempotency_key_reused",
+    "payload_too_large",
+    "rate_limit_exceeded",
+    "internal_error",
+    "upstream_error",
+    "search_unavailable",
+    "model_unavailable",
+    "store_unavailable",
+]
+
+_INVALID = "invalid_request_error"
+STATUS_AND_TYPE: Mapping[Code, tuple[int, str]] = {
+    "bad_request": (400, _INVALID),
+    "invalid_api_key": (401, _INVALID),
+    "insufficient_balance": (402, _INVALID),
+    "subscription_inactive": (402, "subscription_required"),
+    "forbidden": (403, _INVALID),
+    "rules_refused": (403, _INVALID),
+    "not_found": (404, _INVALID),
+    "method_not_allowed": (405, _INVALID),
+    "idempotency_key_reused": (409, _INVALID),
+    "payload_too_large": (413, _INVALID),
+    "rate_limit_exceeded": (429, "rate_limit_error"),
+    "internal_error": (500, "server_error"),
+    "upstream_error": (502, "upstream_error"),
+    "search_unavailable": (503, "server_error"),
+    "model_unavailable": (503, "server_error"),
+    "store_unavailable": (503, "server_error"),
+}
+MAX_FIELD_ERRORS = 20
+
+
+class ApiError(Exception):
+    """A failure whose message is safe to show to the caller."""
+
+    def __init__(
+        self,
+        code: Code,
+        message: str,
+        details: Mapping[str, Any] | None = None,
+        *,
+        retry_after: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code: Code = code
+        self.message = message
+        self.details = details
+        self.retry_after = retry_after
+        self.status, self.type = STATUS_AND_TYPE[code]
+
+    def envelope(self) -> dict[str, Any]:
+        error: dict[str, Any] = {"message": self.message, "type": self.type, "code": self.code}
+        if self.details is not None:
+            error["details"] = dict(self.details)
+        return {"error": error}
+
+
+def field_errors(error: ValidationError) -> dict[str, str]:
+    """What is wrong, by dotted field name. Values are left out: they may be secrets."""
+    problems = error.errors(include_url=False, include_input=False)[:MAX_FIELD_ERRORS]
+    return {
+        ".".join(map(str, problem["loc"])) or "body": problem["msg"].removeprefix("Value error, ")
+        for problem in problems
+    }
+
+
+def invalid_fields(fields: Mapping[str, str]) -> ApiError:
+    message = "; ".join(f"{name}: {problem}" for name, problem in fields.items())
+    return ApiError("bad_request", message, {"fields": fields})

@@ -1,0 +1,1 @@
+"""Safe page fetch: the address guard, download, extraction and focus."""

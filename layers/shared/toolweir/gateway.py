@@ -1,0 +1,135 @@
+"""Joins the parts. Each is imported and built on first use, so a Lambda loads only its own."""
+
+from __future__ import annotations
+
+from contextlib import AsyncExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from toolweir.secrets import Secrets
+
+if TYPE_CHECKING:
+    from toolweir.access.gate import Access
+    from toolweir.agents.dispatch import Dispatcher
+    from toolweir.agents.runs import Runs
+    from toolweir.agents.sandboxes.choice import Sandboxes
+    from toolweir.agents.web import WebTools
+    from toolweir.fetch.service import Fetcher
+    from toolweir.models.catalog import Catalog
+    from toolweir.models.upstream import Upstream
+    from toolweir.search.index.service import Index
+    from toolweir.search.service import Searcher
+    from toolweir.settings.root import Settings
+    from toolweir.store.base import Store
+    from toolweir.store.files import Files
+
+
+class _Closable(Protocol):
+    async def close(self) -> None: ...
+
+
+Part = TypeVar("Part", bound=_Closable)
+
+
+class Gateway:
+    """`settings.aws` chooses the side of each seam."""
+
+    def __init__(self, settings: Settings, secrets: Secrets | None = None) -> None:
+        self.settings = settings
+        self.secrets = secrets or Secrets()
+        self._opened = AsyncExitStack()
+
+    async def close(self) -> None:
+        # Background work ends first: it still needs the other parts to settle its charges.
+        if "dispatcher" in vars(self):
+            await self.dispatcher.close()
+        await self._opened.aclose()
+
+    def _closed_later(self, part: Part) -> Part:
+        self._opened.push_async_callback(part.close)
+        return part
+
+    @cached_property
+    def store(self) -> Store:
+        if table := self.settings.aws.table:
+            from toolweir.store.dynamodb import DynamoStore
+
+            return self._closed_later(DynamoStore(table, self.settings.aws.bucket))
+        from toolweir.store.sqlite import SqliteStore
+
+        return self._closed_later(SqliteStore(self.settings.home / "toolweir.db"))
+
+    @cached_property
+    def files(self) -> Files:
+        if bucket := self.settings.aws.bucket:
+            from toolweir.store.s3 import S3Files
+
+            return S3Files(bucket)
+        from toolweir.store.files import FolderFiles
+
+        return FolderFiles(self.settings.home / "files")
+
+    @cached_property
+    def access(self) -> Access:
+        from toolweir.access.gate import Access
+
+        return self._closed_later(Access(self.settings, self.store))
+
+    @cached_property
+    def fetcher(self) -> Fetcher:
+        from toolweir.fetch.service import Fetcher
+
+        return self._closed_later(Fetcher(self.settings.fetch, self.store))
+
+    @cached_property
+    def index(self) -> Index:
+        from toolweir.search.index.service import Index
+
+        return self._closed_later(Index(self.settings, self.store, self.files))
+
+    @cached_property
+    def searcher(self) -> Searcher:
+        from toolweir.search.service import Searcher
+
+        searcher = Searcher(self.settings, self.store, self.secrets, self.fetcher, self.index)
+        return self._closed_later(searcher)
+
+    @cached_property
+    def web(self) -> WebTools:
+        from toolweir.agents.web import WebTools
+
+        return WebTools(self.access, lambda: self.fetcher, lambda: self.searcher)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        from toolweir.models.catalog import Catalog
+
+        return Catalog(self.settings)
+
+    @cached_property
+    def upstream(self) -> Upstream:
+        from toolweir.models.upstream import Upstream
+
+        return self._closed_later(Upstream(self.secrets))
+
+    @cached_property
+    def sandboxes(self) -> Sandboxes:
+        from toolweir.agents.sandboxes.choice import Sandboxes
+
+        return self._closed_later(Sandboxes(self.settings, lambda: self.fetcher.dialler))
+
+    @cached_property
+    def runs(self) -> Runs:
+        from toolweir.agents.runs import Runs
+
+        return Runs(self.settings.agents, self.store, self.secrets)
+
+    @cached_property
+    def dispatcher(self) -> Dispatcher:
+        if self.settings.aws.fanout_machine or self.settings.aws.run_machine:
+            from toolweir.agents.step_functions import StepFunctionsDispatcher
+
+            return StepFunctionsDispatcher(self.settings.aws)
+        from toolweir.agents.in_process import InProcessDispatcher
+
+        return InProcessDispatcher(self)

@@ -1,0 +1,1 @@
+"""Upstream models: aliases, prices and the client."""

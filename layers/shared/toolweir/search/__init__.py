@@ -1,0 +1,1 @@
+"""Verified search: query, sources, verification, ranking and the index."""

@@ -1,0 +1,48 @@
+"""A search as the sources, the index and the filters see it."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+Intent = Literal[
+    "currency",
+    "weather",
+    "encyclopedic",
+    "code",
+    "docs",
+    "site",
+    "news",
+    "price",
+    "local",
+    "fuel",
+    "inflation",
+    "local_poi",
+    "academic",
+    "definition",
+    "education",
+    "general",
+]
+Freshness = Literal["day", "week", "month", "year"]
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    # The caller's words without operators or quotation marks. Never trust it to be inert.
+    text: str
+    now: datetime
+    intent: Intent = "general"
+    lang: str = "en"
+    country: str = "us"
+    phrases: tuple[str, ...] = ()
+    # Hosts, each with an optional path prefix.
+    sites: tuple[str, ...] = ()
+    include_domains: tuple[str, ...] = ()
+    exclude_domains: tuple[str, ...] = ()
+    filetype: str | None = None
+    in_title: tuple[str, ...] = ()
+    freshness: Freshness | None = None
+    published_after: date | None = None
+    published_before: date | None = None
+    deep: bool = False
+    # How many candidates to ask a source for.
+    wanted: int = 10

@@ -1,0 +1,1 @@
+"""The settings: one file per section, gathered in `root`, read by `load`."""

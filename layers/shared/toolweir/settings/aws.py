@@ -1,0 +1,12 @@
+"""`[aws]`: the stack's resources. The template sets these; a laptop leaves them unset."""
+
+from toolweir.settings.base import Section
+
+
+class AwsSettings(Section):
+    table: str | None = None
+    bucket: str | None = None
+    fanout_machine: str | None = None
+    run_machine: str | None = None
+    browser_function: str | None = None
+    rerank_function: str | None = None

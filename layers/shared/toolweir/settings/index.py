@@ -1,0 +1,7 @@
+"""`[search.index]`."""
+
+from toolweir.settings.base import Section
+
+
+class IndexSettings(Section):
+    pass

@@ -1,0 +1,93 @@
+"""Reads the TOML file and lays the environment over it."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from toolweir.errors import field_errors
+from toolweir.settings.base import SettingsError
+from toolweir.settings.models import DEFAULT_ALIAS, AliasSettings
+from toolweir.settings.root import Settings
+
+PREFIX = "TOOLWEIR_"
+DEFAULT_FILE = "toolweir.toml"
+OPENAI_URL = "https://api.openai.com/v1"
+# TOOLWEIR_MODEL, TOOLWEIR_INPUT_USD_PER_MTOK and the like set the default alias.
+_ALIAS_SHORTCUTS = AliasSettings.model_fields.keys() - {"provider", "tiers", "fallbacks"}
+
+
+def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
+    values = _read_file(environ.get("TOOLWEIR_CONFIG", "").strip())
+    for variable, text in environ.items():
+        if variable.startswith(PREFIX) and text.strip():
+            _override(values, variable, text.strip())
+    if values.get("models") and not values.get("providers"):
+        values["providers"] = _provider_from_openai_variables(environ)
+    return parse_settings(values)
+
+
+def parse_settings(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = (
+            f"{name}: {problem}".removeprefix("body: ").replace(
+                "Extra inputs are not permitted", "there is no such setting"
+            )
+            for name, problem in field_errors(error).items()
+        )
+        raise SettingsError("; ".join(problems)) from None
+
+
+def _read_file(named: str) -> dict[str, Any]:
+    path = Path(named or DEFAULT_FILE).expanduser()
+    if not named and not path.exists():
+        return {}
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"cannot read {path} as UTF-8 TOML: {error}") from None
+
+
+def _override(values: dict[str, Any], variable: str, text: str) -> None:
+    name = variable.removeprefix(PREFIX).lower()
+    path = ["models", DEFAULT_ALIAS, name] if name in _ALIAS_SHORTCUTS else _path(Settings, name)
+    # Other programs set such variables too: Kubernetes makes TOOLWEIR_PORT for a service.
+    if path[0] not in Settings.model_fields:
+        return
+    try:
+        for table in path[:-1]:
+            values = values.setdefault(table, {})
+        values[path[-1]] = json.loads(text) if text[0] in "[{" else text
+    except (ValueError, TypeError, AttributeError):
+        raise SettingsError(f"{variable} does not fit the setting {'.'.join(path)}") from None
+
+
+def _path(section: type[BaseModel], name: str) -> list[str]:
+    """Splits `search_searxng_base_url` by the known tables; `__` splits anywhere."""
+    if "__" in name:
+        return name.split("__")
+    if name not in section.model_fields:
+        for table, field in section.model_fields.items():
+            for kind in (field.annotation, *get_args(field.annotation)):
+                is_table = isinstance(kind, type) and hasattr(kind, "model_fields")
+                if is_table and name.startswith(f"{table}_"):
+                    return [table, *_path(kind, name.removeprefix(f"{table}_"))]  # type: ignore[arg-type]
+    return [name]
+
+
+def _provider_from_openai_variables(environ: Mapping[str, str]) -> dict[str, Any]:
+    base_url = environ.get("OPENAI_BASE_URL", "").strip()
+    has_key = bool(environ.get("OPENAI_API_KEY", "").strip())
+    if not base_url and not has_key:
+        raise SettingsError(
+            "a model is named but no provider: set OPENAI_BASE_URL or OPENAI_API_KEY, "
+            "or add a [providers.NAME] table"
+        )
+    key_name = "OPENAI_API_KEY" if has_key else None
+    return {"openai": {"base_url": base_url or OPENAI_URL, "api_key_env": key_name}}

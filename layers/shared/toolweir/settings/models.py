@@ -1,0 +1,48 @@
+"""`[providers.*]` and `[models.*]`."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, PositiveInt
+
+from toolweir.settings.base import AnyCase, BaseUrl, Section, Usd, Words
+
+TierName = Literal["light", "standard", "heavy"]
+TIERS: tuple[TierName, ...] = get_args(TierName)
+Tier = Annotated[TierName, AnyCase]
+DEFAULT_ALIAS = "codai"
+
+
+class ProviderSettings(Section):
+    base_url: BaseUrl
+    api_key_env: str | None = None
+    # Unset: SigV4 for a Bedrock host with no key, else a bearer key.
+    auth: Annotated[Literal["bearer", "sigv4"], AnyCase] | None = None
+    region: str | None = None
+    # Unset: the spelling that the provider's host is known to accept.
+    token_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    retries: int = Field(default=2, ge=0, le=8)
+    idle_timeout_seconds: float = Field(default=120, gt=0, le=840)
+
+
+class ModelChoice(Section):
+    """One upstream model. As a tier or a fallback it inherits the alias's provider."""
+
+    provider: str | None = None
+    model: str = Field(min_length=1)
+    input_usd_per_mtok: Usd | None = None
+    cached_input_usd_per_mtok: Usd | None = None
+    cache_write_usd_per_mtok: Usd | None = None
+    output_usd_per_mtok: Usd | None = None
+    context_tokens: PositiveInt | None = None
+    max_output_tokens: PositiveInt | None = None
+    image_tokens: PositiveInt = 50_000
+
+
+class TierSettings(ModelChoice):
+    fallbacks: tuple[ModelChoice, ...] = Field(default=(), max_length=8)
+
+
+class AliasSettings(TierSettings):
+    tiers: dict[Tier, TierSettings] = Field(default_factory=dict)
+    pass_fields: Words = ()
+    vision: bool = True

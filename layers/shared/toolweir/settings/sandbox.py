@@ -1,0 +1,7 @@
+"""`[sandbox]`."""
+
+from toolweir.settings.base import Section
+
+
+class SandboxSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""`[search]`."""
+
+from toolweir.settings.sources import SourceSettings
+
+
+class SearchSettings(SourceSettings):
+    pass

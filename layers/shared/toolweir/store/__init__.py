@@ -1,0 +1,1 @@
+"""One narrow storage interface, on SQLite and on DynamoDB."""

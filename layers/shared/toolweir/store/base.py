@@ -1,0 +1,148 @@
+"""The store's interface: items with expiry, conditional writes, counters, ranges.
+
+Every read is strongly consistent, and an expired item is absent to reads and writes alike.
+"""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from toolweir.errors import ApiError
+
+FORMAT_VERSION = 1
+MAX_WRITES = 100
+PAGE_SIZE = 500
+# Sorts after any character that keys use, so `prefix + LAST` ends a prefix's range.
+LAST = "\U0010ffff"
+
+Clock = Callable[[], float]
+# Small values: int, str or bool. Anything large or nested belongs in an item's body.
+Attributes = Mapping[str, Any]
+
+
+class ItemKey(NamedTuple):
+    partition: str
+    sort: str = "-"
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    key: ItemKey
+    attributes: Attributes
+    body: bytes | None = None
+    expires_at: float | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.attributes[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self.attributes.get(name, default)
+
+
+@dataclass(frozen=True, slots=True)
+class Exists:
+    wanted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Compare:
+    """A missing attribute or item compares as 0, "" or False, after the type of `value`."""
+
+    name: str
+    operator: Literal["==", "!=", "<=", ">="]
+    value: int | str | bool
+
+
+PRESENT = Exists(True)
+ABSENT = Exists(False)
+# All of a write's conditions must hold.
+Conditions = Sequence[Exists | Compare]
+
+
+@dataclass(frozen=True, slots=True)
+class Put:
+    key: ItemKey
+    attributes: Attributes = field(default_factory=dict)
+    body: bytes | None = None
+    expires_at: float | None = None
+    when: Conditions = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """Makes the item if it is absent. Its body is kept, and so is its expiry unless given."""
+
+    key: ItemKey
+    set: Attributes = field(default_factory=dict)
+    add: Mapping[str, int] = field(default_factory=dict)
+    expires_at: float | None = None
+    when: Conditions = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    key: ItemKey
+    when: Conditions = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    key: ItemKey
+    when: Conditions
+
+
+Write = Put | Update | Delete | Check
+
+
+class ConditionFailed(Exception):
+    """Nothing was written. `failed` has each refusing item as it stood, without its body."""
+
+    def __init__(self, failed: Mapping[ItemKey, Item | None]) -> None:
+        super().__init__(f"conditions failed on {len(failed)} item(s)")
+        self.failed = failed
+
+
+class StoreUnavailable(ApiError):
+    def __init__(self, reason: str) -> None:
+        super().__init__("store_unavailable", f"The gateway's store is unavailable: {reason}.")
+
+
+class Store(Protocol):
+    now: Clock
+
+    async def get(self, key: ItemKey) -> Item | None: ...
+
+    async def range(
+        self,
+        partition: str,
+        first: str = "",
+        last: str = LAST,
+        *,
+        limit: int = PAGE_SIZE,
+        newest_first: bool = False,
+    ) -> list[Item]:
+        """Items whose sort key is in [first, last]. Fewer than `limit` means there are no more."""
+
+    async def update(self, update: Update) -> Item:
+        """One atomic update; returns the item as it now stands, without its body."""
+
+    async def write(self, *writes: Write) -> None:
+        """All or nothing, on at most MAX_WRITES distinct items."""
+
+    async def close(self) -> None: ...
+
+
+async def scan(
+    store: Store, partition: str, first: str = "", last: str = LAST, *, newest_first: bool = False
+) -> AsyncIterator[Item]:
+    """Every item of a range, a page at a time."""
+    seen: str | None = None
+    while True:
+        page = await store.range(partition, first, last, newest_first=newest_first)
+        for item in page:
+            if item.key.sort != seen:
+                yield item
+        if len(page) < PAGE_SIZE:
+            return
+        seen = page[-1].key.sort
+        first, last = (first, seen) if newest_first else (seen, last)

@@ -1,0 +1,57 @@
+"""Bases for the bodies that the API reads and writes."""
+
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from toolweir.errors import field_errors, invalid_fields
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+class RequestBody(BaseModel):
+    """Unknown fields are ignored, and null stands for a field left out."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, fields: Any) -> Any:
+        if isinstance(fields, dict):
+            return {name: value for name, value in fields.items() if value is not None}
+        return fields
+
+
+class ReplyBody(BaseModel):
+    """A None is left out where the field has a default, and sent as null where it is required."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    def to_wire(self) -> dict[str, Any]:
+        return {
+            name: _to_wire(value)
+            for name, field in type(self).model_fields.items()
+            if (value := getattr(self, name)) is not None or field.is_required()
+        }
+
+
+def _to_wire(value: Any) -> Any:
+    if isinstance(value, ReplyBody):
+        return value.to_wire()
+    if isinstance(value, list | tuple):
+        return [_to_wire(element) for element in value]
+    return value
+
+
+def parse(model: type[Parsed], fields: object) -> Parsed:
+    """Raises the API's 400, with the field errors."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise invalid_fields(field_errors(error)) from None
+
+
+def timestamp(epoch_seconds: float) -> str:
+    moment = datetime.fromtimestamp(epoch_seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

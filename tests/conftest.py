@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["tests.support.fixtures"]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+for name in list(os.environ):
+    if name.startswith(("TOOLWEIR_", "OPENAI_", "AWS_")) or name.lower().endswith("_proxy"):
+        del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+    # A closed port, until a test starts moto and points this at it.
+    AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    SAM_CLI_TELEMETRY="0",
+)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A test that needs another program fails without it, rather than skip."""
+    report = yield
+    if report.skipped and item.get_closest_marker("full"):
+        report.outcome = "failed"
+    return report

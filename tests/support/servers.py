@@ -1,0 +1,102 @@
+"""Servers on loopback, each on a thread and an event loop of its own."""
+
+import asyncio
+import socket
+import threading
+import time
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.requests import Request
+from starlette.responses import Response
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, seconds=60):
+    """Polls until `condition` gives something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return outcome
+
+
+class Served:
+    """An ASGI app on a free port."""
+
+    def __init__(self, app, **options):
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port = self._listener.getsockname()[1]
+        self.host = f"127.0.0.1:{self.port}"
+        self.url = f"http://{self.host}"
+        self._server = uvicorn.Server(
+            uvicorn.Config(
+                app,
+                log_config=None,
+                lifespan="off",
+                interface="asgi3",
+                timeout_graceful_shutdown=1,
+                timeout_keep_alive=120,
+                **options,
+            )
+        )
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    def call(self, coroutine):
+        """Runs a coroutine on the server's loop and returns its result."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(120)
+
+    @contextmanager
+    def running(self, cleanup=None):
+        self._thread.start()
+        serving = asyncio.run_coroutine_threadsafe(self._server.serve([self._listener]), self._loop)
+        wait_until(lambda: self._server.started)
+        try:
+            yield self
+        finally:
+            self._server.should_exit = True
+            serving.result(60)
+            if cleanup:
+                self.call(cleanup())
+            self.call(_cancel_other_tasks())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+
+async def _cancel_other_tasks():
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class Site(Served):
+    """A web site or an API. `pages[path]` is a Response, or an async function of the request."""
+
+    def __init__(self, **options):
+        super().__init__(self._answer, **options)
+        self.pages = {}
+        self.requests = []
+
+    def page(self, path, body, content_type="text/html; charset=utf-8", status=200, headers=None):
+        typed = {"content-type": content_type} if content_type else {}
+        self.pages[path] = Response(body, status, typed | (headers or {}))
+        return self.url + path
+
+    def hits(self, path):
+        return sum(request.url.path == path for request in self.requests)
+
+    async def _answer(self, scope, receive, send):
+        request = Request(scope, receive)
+        await request.body()
+        self.requests.append(request)
+        page = self.pages.get(scope["path"], Response("not found", 404))
+        response = page if isinstance(page, Response) else await page(request)
+        await response(scope, receive, send)
