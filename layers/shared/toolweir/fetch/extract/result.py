@@ -1,0 +1,41 @@
+"""What extraction gives back. Imports no parser."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """A document's readable content, in blocks that blank lines separate."""
+
+    markdown: str
+    text: str
+    title: str | None = None
+    byline: str | None = None
+    description: str | None = None
+    canonical: str | None = None
+    lang: str | None = None
+    published_at: str | None = None  # YYYY-MM-DD
+    links: tuple[str, ...] = ()  # absolute http(s) links of the visible page
+    is_news: bool = False  # the page declares itself a news article
+    refresh_url: str | None = None  # a meta refresh, to be followed as a hop
+    truncated: bool = False  # a limit of the extractor dropped something
+
+
+EXPLANATIONS = {
+    "bot_wall": "The site answered with a check for robots instead of the page.",
+    "script_only": "The page has no content until its scripts run.",
+    "scanned_pdf": "The PDF holds pictures of pages and no text.",
+    "encrypted_pdf": "The PDF needs a password.",
+    "broken_pdf": "The PDF is damaged or incomplete.",
+}
+
+
+class Unreadable(Exception):
+    """The body is not the content that the caller asked for. `reason` is a key of EXPLANATIONS."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return EXPLANATIONS.get(self.reason, self.reason)
