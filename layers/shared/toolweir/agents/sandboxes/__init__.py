@@ -1,0 +1,1 @@
+"""Where a sub-agent's shell and browser run: on this machine, or on Bedrock AgentCore."""

@@ -1,0 +1,54 @@
+"""What the agent loop sees of a sandbox."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Action = Literal["open", "click", "type", "read"]
+
+MAX_COMMAND_BYTES = 60_000
+
+# For the tools' descriptions.
+SHELL_HELP = (
+    "Runs a bash command in a sandbox with no network. Files in the working folder last between "
+    "commands; variables, the current folder and background processes do not."
+)
+BROWSER_HELP = (
+    "Drives a real browser and returns the page's text, with its controls numbered like "
+    "[3 link: Prices]. open: target is a URL. click: target is a control's number, text or label. "
+    "type: fills the field or picks the option of the list named by target; end text with a "
+    "newline to press Enter. read: shows the page again; target may be the number of a part of a "
+    "long page, or words to look for."
+)
+
+
+class SandboxFailed(Exception):
+    """Shown to the model as `{"error": code, "message": str(error)}`."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class ShellResult:
+    exit_code: int
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+    truncated: bool = False
+
+
+@dataclass(frozen=True)
+class PageView:
+    url: str
+    title: str
+    text: str
+    links: tuple[str, ...] = ()
+
+
+class Shell(Protocol):
+    async def run(self, command: str) -> ShellResult: ...
+
+
+class Browser(Protocol):
+    async def act(self, action: Action, target: str | None, text: str | None) -> PageView: ...
