@@ -1,7 +1,25 @@
-"""`[search.index]`."""
+"""`[search.index]` and `[search.rerank]`."""
+
+from pydantic import Field
 
 from toolweir.settings.base import Section
 
+MAX_PAGES = 1_000_000
+
 
 class IndexSettings(Section):
-    pass
+    max_pages: int = Field(default=200_000, ge=1, le=MAX_PAGES)
+    max_megabytes: int = Field(default=2048, ge=1, le=100_000)
+    # Whether pages that public sources returned are indexed too.
+    learn: bool = True
+    delay_seconds: float = Field(default=1, ge=0.1, le=60)
+    follow_hours: float = Field(default=6, ge=0.1, le=24 * 365)
+    refresh_days: float = Field(default=30, ge=0.1, le=3650)
+
+
+class RerankSettings(Section):
+    # A name on the model hub, or a folder. With none there is no reranker.
+    model: str | None = Field(default=None, min_length=1)
+    # The ONNX file within it; by default `model.onnx`, else `onnx/model.onnx`.
+    file: str | None = Field(default=None, min_length=1)
+    max_tokens: int = Field(default=256, ge=32, le=8192)

@@ -1,0 +1,1 @@
+"""The gateway's own index: filled by the operator and from public sources, searched as a source."""
