@@ -1,7 +1,41 @@
 """`[fetch]`."""
 
+import re
+from ipaddress import IPv6Address
+
+from pydantic import Field, field_validator
+
+from toolweir import __version__
 from toolweir.settings.base import Section, Words
+
+_ENDPOINT = re.compile(
+    r"(?:https?://)?(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_.-]+?)\.?):(?P<port>\d{1,5})/?"
+)
 
 
 class FetchSettings(Section):
     allow: Words = ()
+    user_agent: str = f"toolweir/{__version__} (reads pages for a language model)"
+    robots: bool = False
+    pdf_and_csv: bool = True
+    workers: int = Field(default=6, ge=1, le=64)
+
+    @field_validator("allow")
+    @classmethod
+    def _spell_as_urls_do(cls, endpoints: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(_endpoint, endpoints))
+
+    @field_validator("user_agent")
+    @classmethod
+    def _fit_for_a_header(cls, text: str) -> str:
+        if not (0 < len(text) <= 300 and text.isascii() and text.isprintable()):
+            raise ValueError("must be one line of 1 to 300 ASCII characters")
+        return text
+
+
+def _endpoint(text: str) -> str:
+    found = _ENDPOINT.fullmatch(text.lower())
+    if not found or not 0 < int(found["port"]) < 2**16:
+        raise ValueError(f"{text!r} is not a host and a port, such as 127.0.0.1:8099")
+    host = found["name"] or f"[{IPv6Address(found['ipv6'])}]"
+    return f"{host}:{int(found['port'])}"

@@ -1,0 +1,43 @@
+"""A document, cut or focused as one request asks."""
+
+import asyncio
+import time
+
+from toolweir.errors import invalid_fields
+from toolweir.fetch.document import Document
+from toolweir.fetch.focus import cut, focus
+from toolweir.fetch.wire import FetchReply, FetchRequest
+
+
+async def render(
+    document: Document, request: FetchRequest, *, cached: bool, started: float
+) -> FetchReply:
+    """`started` is the time.monotonic() at which the request began."""
+    page = document.page
+    whole = page.markdown if request.format == "markdown" else page.text
+    if request.offset > len(whole):
+        raise invalid_fields({"offset": f"is past the end of {len(whole):,} characters"})
+    if phrase := (request.focus or "").strip():
+        rest = whole[request.offset :]
+        content = await asyncio.to_thread(focus, rest, phrase, request.max_chars)
+        next_offset, dropped = None, content != rest
+    else:
+        content, next_offset = cut(whole, request.max_chars, request.offset)
+        dropped = next_offset is not None
+    return FetchReply(
+        url=request.url,
+        final_url=document.final_url,
+        title=page.title,
+        byline=page.byline,
+        description=page.description,
+        canonical=page.canonical,
+        lang=page.lang,
+        published_at=page.published_at,
+        content_type=document.content_type,
+        content=content,
+        chars=len(content),
+        truncated=dropped or document.body_truncated or page.truncated,
+        next_offset=next_offset,
+        took_ms=round((time.monotonic() - started) * 1000),
+        cached=cached,
+    )

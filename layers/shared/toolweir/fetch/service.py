@@ -1,0 +1,178 @@
+"""Fetching a page: each hop is vetted, permitted, downloaded and read, under one deadline."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from toolweir import telemetry
+from toolweir.errors import ApiError
+from toolweir.fetch.connections import Connections
+from toolweir.fetch.dialler import Dialler
+from toolweir.fetch.document import DOCUMENT_VERSION, Document, pack, unpack
+from toolweir.fetch.download import MAX_BODY_BYTES, Download, Redirect, download_hop
+from toolweir.fetch.failures import failed
+from toolweir.fetch.media import ACCEPT_PAGES, check_readable
+from toolweir.fetch.robots import MAX_ROBOTS_BYTES, Robots
+from toolweir.fetch.sharing import Sharing
+from toolweir.fetch.urls import Permit, Target, join_url, parse_url
+from toolweir.fetch.workers import Workers
+from toolweir.settings.fetch import FetchSettings
+from toolweir.store.base import Store
+from toolweir.store.cache import Cache
+
+# The owner of pages read for verification. No account's name can hold a control character.
+SHARED = "\x1fshared"
+TIMEOUT_SECONDS = 10
+MAX_REDIRECTS = 3
+CACHE_SECONDS = 15 * 60
+# The rest of a fetch's time is for answering, so that a timeout too arrives within it.
+_WORKING_SHARE = 0.98
+
+Content = TypeVar("Content")
+
+
+class Fetcher:
+    """Methods that use the network raise ApiError: 400 for a refusal, 502 for a failure."""
+
+    def __init__(
+        self, settings: FetchSettings, store: Store, dialler: Dialler | None = None
+    ) -> None:
+        self.dialler = dialler or Dialler(settings.allow)
+        self.user_agent = settings.user_agent
+        self._settings = settings
+        self._now = store.now
+        self._cache = Cache(store, f"pages{DOCUMENT_VERSION}")
+        self._connections = Connections(self.dialler, settings.user_agent)
+        self._robots = Robots(
+            store, settings.user_agent, partial(self.download, max_bytes=MAX_ROBOTS_BYTES)
+        )
+        self._sharing: Sharing[Document | Redirect] = Sharing()
+        self._workers = Workers(settings.workers)
+
+    async def cached(self, owner: str, url: str) -> Document | None:
+        """One store read and no network. A bad URL gives None."""
+        try:
+            target = parse_url(url)
+            self.dialler.vet_name(target.host, target.port)
+        except ApiError:
+            return None
+        packed = await self._cache.get(_cache_key(owner, target))
+        telemetry.count("CacheMisses" if packed is None else "CacheHits")
+        return None if packed is None else await asyncio.to_thread(unpack, packed)
+
+    async def read(
+        self,
+        owner: str,
+        url: str,
+        *,
+        permit: Permit | None = None,
+        robots: bool | None = None,
+        seconds: float = TIMEOUT_SECONDS,
+    ) -> Document:
+        """Downloads, extracts and fills the owner's cache. `robots=None` follows the setting."""
+
+        # Hops are shared one at a time, so each caller passes its own checks between them.
+        async def visit(hop: Target) -> Document | Redirect:
+            return await self._sharing.run(hop.url, owner, lambda: self._read_hop(hop))
+
+        target = parse_url(url)
+        robots = self._settings.robots if robots is None else robots
+        document, hops = await self._follow(target, visit, permit, robots, seconds)
+        document = replace(document, hops=hops)
+        packed = await asyncio.to_thread(pack, document)
+        await self._cache.put(_cache_key(owner, target), packed, CACHE_SECONDS)
+        return document
+
+    async def download(
+        self,
+        url: str,
+        *,
+        robots: bool = False,
+        seconds: float = TIMEOUT_SECONDS,
+        max_bytes: int = MAX_BODY_BYTES,
+    ) -> Download:
+        """The guarded bytes of any content type, uncached: for sitemaps and feeds."""
+
+        async def visit(hop: Target) -> Download | Redirect:
+            return await download_hop(self._connections, hop, max_bytes=max_bytes)
+
+        download, _ = await self._follow(parse_url(url), visit, None, robots, seconds)
+        return download
+
+    async def crawl_delay(self, url: str) -> float | None:
+        """The seconds that the site's robots.txt asks for between requests, if it can be read."""
+        try:
+            return await self._robots.crawl_delay(parse_url(url))
+        except ApiError:
+            return None
+
+    def is_opened(self, url: str) -> bool:
+        """Whether the URL's host and port are in `fetch.allow`."""
+        try:
+            target = parse_url(url)
+        except ApiError:
+            return False
+        return self.dialler.is_opened(target.host, target.port)
+
+    async def close(self) -> None:
+        await self._connections.close()
+        await self._workers.close()
+
+    async def _follow(
+        self,
+        target: Target,
+        visit: Callable[[Target], Awaitable[Content | Redirect]],
+        permit: Permit | None,
+        robots: bool,
+        seconds: float,
+    ) -> tuple[Content, tuple[str, ...]]:
+        hops: list[str] = []
+        try:
+            async with asyncio.timeout(seconds * _WORKING_SHARE):
+                while True:
+                    self.dialler.vet_name(target.host, target.port)
+                    if permit:
+                        await permit(target)
+                    if robots:
+                        await self._robots.check(target)
+                    hops.append(target.url)
+                    outcome = await visit(target)
+                    if not isinstance(outcome, Redirect):
+                        return outcome, tuple(hops)
+                    if len(hops) > MAX_REDIRECTS:
+                        message = f"The URL redirects more than {MAX_REDIRECTS} times."
+                        raise failed("too_many_redirects", message, url=target.url)
+                    target = _next_hop(target, outcome)
+        except TimeoutError:
+            message = f"The page was not read within {seconds:.3g} seconds."
+            raise failed("timeout", message, url=target.url) from None
+
+    async def _read_hop(self, target: Target) -> Document | Redirect:
+        self._workers.prepare()
+        check_type = partial(check_readable, pdf_and_csv=self._settings.pdf_and_csv)
+        download = await download_hop(
+            self._connections, target, accept=ACCEPT_PAGES, check_type=check_type
+        )
+        if isinstance(download, Redirect):
+            return download
+        page = await self._workers.extract(download)
+        if page.refresh_url and _next_hop(target, Redirect(page.refresh_url)) != target:
+            return Redirect(page.refresh_url)
+        return Document(
+            target.url, (target.url,), download.content_type, self._now(), download.truncated, page
+        )
+
+
+def _next_hop(target: Target, redirect: Redirect) -> Target:
+    try:
+        return join_url(target, redirect.location)
+    except ApiError as error:
+        message = f"{target.authority} redirects to a URL that is refused. {error.message}"
+        raise ApiError(error.code, message, error.details) from None
+
+
+def _cache_key(owner: str, target: Target) -> str:
+    # A normalised URL holds no space, so no two pairs make the same key.
+    return f"{target.url} {owner}"

@@ -1,0 +1,52 @@
+"""The bodies of `POST /v1/tools/fetch`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from toolweir.settings.base import AnyCase
+from toolweir.wire import ReplyBody, RequestBody
+
+
+class FetchRequest(RequestBody):
+    url: str = Field(
+        min_length=1,
+        max_length=2048,
+        description="A public http or https URL. A host with no scheme gets https://.",
+    )
+    max_chars: int = Field(
+        default=8000,
+        ge=200,
+        le=40_000,
+        description="Longer content is cut at a paragraph boundary.",
+    )
+    focus: str | None = Field(
+        default=None,
+        max_length=300,
+        description="Keeps only the paragraphs most relevant to these words.",
+    )
+    format: Annotated[Literal["markdown", "text"], AnyCase] = "markdown"
+    offset: int = Field(
+        default=0,
+        ge=0,
+        le=100_000_000,
+        description="Where to go on reading a long document: the last reply's next_offset.",
+    )
+
+
+class FetchReply(ReplyBody):
+    url: str = Field(description="Exactly as sent.")
+    final_url: str = Field(description="After redirects.")
+    title: str | None = None
+    byline: str | None = None
+    description: str | None = None
+    canonical: str | None = None
+    lang: str | None = None
+    published_at: str | None = Field(default=None, description="YYYY-MM-DD, if the page says.")
+    content_type: str
+    content: str
+    chars: int
+    truncated: bool = Field(description="max_chars, focus or the body cap dropped something.")
+    next_offset: int | None = Field(default=None, description="The offset of the next part.")
+    took_ms: int
+    cached: bool

@@ -1,0 +1,144 @@
+"""Extraction in worker processes, where a page that takes too long can be killed.
+
+They are plain subprocesses on pipes: multiprocessing needs /dev/shm, which Lambda lacks.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+import toolweir
+from toolweir.fetch import worker as program
+from toolweir.fetch.document import page_from
+from toolweir.fetch.download import Download
+from toolweir.fetch.extract.result import Extracted
+from toolweir.fetch.failures import failed
+from toolweir.fetch.media import PDF
+
+# An ordinary page is read well within this. After it, a page no longer holds up the queue.
+BRISK_SECONDS = 0.1
+HEAVY_BYTES = 2**20
+# What an interpreter may need in order to start. No other variable reaches a worker.
+_INHERITED = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "SYSTEMROOT")
+
+
+class Workers:
+    """A worker for each core while pages are quick; more, up to `limit`, beside slow ones."""
+
+    def __init__(self, limit: int) -> None:
+        self._kept = min(limit, max(2, os.cpu_count() or 1))
+        self._places = asyncio.Semaphore(limit)
+        self._brisk_places = asyncio.Semaphore(self._kept)
+        self._heavy_places = asyncio.Semaphore(max(1, limit // 2))
+        self._threads = ThreadPoolExecutor(2 * limit, "toolweir-extract")
+        self._idle: list[_Worker] = []
+        self._busy: set[_Worker] = set()
+
+    def prepare(self) -> None:
+        """Starts the first worker, so that it loads while a page downloads."""
+        if not self._idle and not self._busy:
+            self._idle.append(_Worker())
+
+    async def extract(self, download: Download) -> Extracted:
+        is_heavy = download.content_type == PDF or len(download.body) > HEAVY_BYTES
+        async with self._heavy_places if is_heavy else nullcontext(), self._places:
+            answer = await self._ask_a_worker(download)
+        if "page" in answer:
+            return page_from(answer["page"])
+        if download.truncated and download.content_type == PDF:
+            message = f"The PDF is over {len(download.body):,} bytes, and a part cannot be read."
+            raise failed("too_large", message, url=download.final_url)
+        raise failed(answer["reason"], answer["message"], url=download.final_url)
+
+    async def close(self) -> None:
+        workers, self._idle = [*self._idle, *self._busy], []
+        await asyncio.gather(*(asyncio.to_thread(worker.stop) for worker in workers))
+
+    async def _ask_a_worker(self, download: Download) -> dict[str, Any]:
+        await self._brisk_places.acquire()
+        worker = job = None
+        try:
+            try:
+                worker = self._take()
+                job = asyncio.wrap_future(self._threads.submit(worker.ask, download))
+                await asyncio.wait([job], timeout=BRISK_SECONDS)
+            finally:
+                self._brisk_places.release()
+            return await asyncio.shield(job)
+        except asyncio.CancelledError:
+            # A search gives up on many quick pages; finishing one costs less than a new worker.
+            if job is not None:
+                await asyncio.wait([job], timeout=BRISK_SECONDS)
+            raise
+        finally:
+            if worker is not None:
+                self._put_back(worker)
+
+    def _take(self) -> "_Worker":
+        while self._idle and not self._idle[-1].is_ready:
+            self._threads.submit(self._idle.pop().stop)
+        worker = self._idle.pop() if self._idle else _Worker()
+        worker.is_fit = False
+        self._busy.add(worker)
+        return worker
+
+    def _put_back(self, worker: "_Worker") -> None:
+        self._busy.remove(worker)
+        if worker.is_ready and len(self._idle) <= self._kept:
+            self._idle.append(worker)
+        else:
+            self._threads.submit(worker.stop)
+
+
+class _Worker:
+    def __init__(self) -> None:
+        path = [*sys.path, str(Path(toolweir.__file__).parents[1])]
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        self._process = subprocess.Popen(
+            [sys.executable, "-S", "-P", "-m", program.__name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**environment, "PYTHONPATH": os.pathsep.join(filter(None, path))},
+            # Ctrl-C is for the gateway, which then stops its workers.
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._jobs, self._answers = self._process.stdin, self._process.stdout
+        self.is_fit = True  # no job is under way, and the last did not wear it out
+
+    @property
+    def is_ready(self) -> bool:
+        return self.is_fit and self._process.poll() is None
+
+    def ask(self, download: Download) -> dict[str, Any]:
+        """Blocks until the worker answers or dies."""
+        arguments = {
+            "content_type": download.content_type,
+            "charset": download.charset,
+            "url": download.final_url,
+        }
+        try:
+            program.write_message(self._jobs, orjson.dumps(arguments))
+            program.write_message(self._jobs, download.body)
+            answer: dict[str, Any] = orjson.loads(program.read_message(self._answers))
+        except (EOFError, OSError, ValueError):
+            self._process.kill()
+            if self._process.wait() == 1:
+                raise RuntimeError("an extraction worker could not run; see its stderr") from None
+            return {"reason": "too_complex", "message": program.TOO_COMPLEX}
+        self.is_fit = not answer["spent"]
+        return answer
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._answers.close()
+        with suppress(BrokenPipeError):
+            self._jobs.close()
