@@ -1,6 +1,5 @@
 """A page as the index holds it: terms to find it by, and no text to go stale."""
 
-import mimetypes
 import posixpath
 from collections import Counter
 from dataclasses import dataclass
@@ -12,20 +11,20 @@ import orjson
 import tantivy
 
 from toolweir.fetch.document import Document
+from toolweir.fetch.urls import DEFAULT_PORTS
 from toolweir.search.index.terms import STOP_WORDS, language_of, stems, words
 
 MAX_TEXT_CHARS = 200_000
 MAX_TITLE_CHARS = 300
 _KEYWORDS = 40
 _MAX_FOLDER_DEPTH = 32
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     for name in ("title", "body"):
         builder.add_text_field(name, tokenizer_name="whitespace")
-    for name in ("address", "origin", "host", "folder", "filetype"):
+    for name in ("address", "origin", "host", "folder", "extension", "content_type"):
         builder.add_text_field(name, tokenizer_name="raw", index_option="basic")
     for name in ("url_hash", "published", "read_at"):
         builder.add_integer_field(name, indexed=True, fast=True)
@@ -70,11 +69,12 @@ def to_tantivy(document: Document, origin: str, read_at: float) -> tantivy.Docum
     fields = {
         "title": " ".join(stems(title_words, language)),
         "body": " ".join(body),
-        "address": list(document.hops),
+        "address": [document.hops[0], url],
         "origin": origin,
         "host": _hosts(url),
         "folder": folders(urlsplit(url).path)[:_MAX_FOLDER_DEPTH],
-        "filetype": _filetypes(url, document.content_type),
+        "extension": posixpath.splitext(urlsplit(url).path)[1][1:].lower(),
+        "content_type": document.content_type,
         "url_hash": crc32(url.encode()),
         "published": [date.fromisoformat(page.published_at).toordinal()]
         if page.published_at
@@ -94,15 +94,7 @@ def folders(path: str) -> list[str]:
 def _hosts(url: str) -> list[str]:
     """Every way in which a domain filter can name this host."""
     parts = urlsplit(url)
-    port = parts.port or _DEFAULT_PORTS[parts.scheme]
+    port = parts.port or DEFAULT_PORTS[parts.scheme]
     labels = (parts.hostname or "").rstrip(".").split(".")
     domains = [".".join(labels[start:]) for start in range(len(labels))]
     return [*domains, *(f"{domain} {port}" for domain in domains)]
-
-
-def _filetypes(url: str, content_type: str) -> list[str]:
-    endings = [
-        posixpath.splitext(urlsplit(url).path)[1],
-        *mimetypes.guess_all_extensions(content_type),
-    ]
-    return [ending[1:].lower() for ending in endings if ending]

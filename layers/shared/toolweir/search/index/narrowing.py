@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import tantivy
 from tantivy import FieldType, Occur
 
+from toolweir.search.filters import passes_filetype
 from toolweir.search.index.entry import SCHEMA, folders
 from toolweir.search.index.terms import LANGUAGES, stems, words
 from toolweir.search.query import Query
@@ -15,10 +16,13 @@ Clause = tuple[Occur, tantivy.Query]
 _FRESH_DAYS = {"day": 2, "week": 8, "month": 32, "year": 367}
 
 
-def narrowing(query: Query) -> list[Clause]:
+def narrowing(searcher: tantivy.Searcher, query: Query) -> list[Clause]:
     """Clauses that decide which pages match, and add nothing to their scores."""
     return [
-        *((Occur.Must, tantivy.Query.const_score_query(each, 0)) for each in _required(query)),
+        *(
+            (Occur.Must, tantivy.Query.const_score_query(each, 0))
+            for each in _required(searcher, query)
+        ),
         *((Occur.MustNot, in_scope(scope)) for scope in query.exclude_domains),
     ]
 
@@ -43,12 +47,14 @@ def in_scope(scope: str) -> tantivy.Query:
     return host.and_must_match(term("folder", path[-1])) if path else host
 
 
-def _required(query: Query) -> Iterator[tantivy.Query]:
+def _required(searcher: tantivy.Searcher, query: Query) -> Iterator[tantivy.Query]:
     for scopes in (query.sites, query.include_domains):
         if scopes:
             yield any_of(map(in_scope, scopes))
     if query.filetype:
-        yield term("filetype", query.filetype)
+        held = (name for name, _ in searcher.terms_with_prefix("content_type", ""))
+        fitting = [term("content_type", name) for name in held if passes_filetype(query, "", name)]
+        yield any_of([term("extension", query.filetype), *fitting])
     for field, phrases in (("body", query.phrases), ("title", query.in_title)):
         for phrase in filter(None, map(words, phrases)):
             yield any_of(_phrase(field, stems(phrase, language)) for language in LANGUAGES)

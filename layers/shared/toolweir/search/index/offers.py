@@ -16,6 +16,10 @@ async def offer(store: Store, urls: Iterable[str]) -> None:
         await store.write(*puts[:MAX_WRITES])
 
 
+async def any_offers(store: Store) -> bool:
+    return bool(await store.range(_PARTITION, limit=1))
+
+
 async def take_offers(store: Store, most: int) -> list[str]:
     """Offers are only hints, so one that is taken and then lost in a crash is no loss."""
     urls = [item["url"] for item in await store.range(_PARTITION, limit=most)]

@@ -30,7 +30,7 @@ Hit = tuple[float, DocAddress]
 
 
 def best_entries(searcher: Searcher, query: Query) -> list[Entry]:
-    filters = narrowing(query)
+    filters = narrowing(searcher, query)
     if placed := _content_words(query):
         hits = _ranked(searcher, placed, filters, max(_POOL, query.wanted))
     elif query.sites or query.in_title or query.filetype:

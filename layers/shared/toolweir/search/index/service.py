@@ -53,6 +53,15 @@ class Index:
             except ApiError as error:
                 log.warning("Pages were not offered to the index: %s", error.message)
 
+    async def extent(self) -> tuple[int, int]:
+        """How many pages, and how many bytes."""
+        if self.snapshots:
+            manifest = await self.snapshots.latest()
+            return manifest.pages, manifest.size
+        if not self.path("reader").exists():
+            return 0, 0
+        return await asyncio.to_thread(lambda: (self._folder.pages(), self._folder.size()))
+
     async def close(self) -> None:
         if self._copying:
             self._copying.cancel()

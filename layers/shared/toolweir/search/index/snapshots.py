@@ -4,6 +4,7 @@ A segment's files never change, so only new ones travel.
 """
 
 import asyncio
+import shutil
 import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -50,7 +51,10 @@ class Snapshots:
 
     async def restore(self, manifest: Manifest, folder: "Folder") -> None:
         """Makes the folder equal to the snapshot, whatever it held."""
-        await asyncio.to_thread(self._download, manifest, folder)
+        if manifest.serial:
+            await asyncio.to_thread(self._download, manifest, folder)
+        elif folder.path.exists():
+            await asyncio.to_thread(shutil.rmtree, folder.path)
 
     async def publish(self, folder: "Folder", base: Manifest) -> Manifest:
         """Raises ConditionFailed if another writer has published since `base`."""

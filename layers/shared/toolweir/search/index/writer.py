@@ -1,0 +1,134 @@
+"""Changes to the index. They gather in memory, so that its lock is held only to commit them."""
+
+import asyncio
+from collections.abc import Sequence
+
+import tantivy
+
+from toolweir.fetch.document import Document
+from toolweir.search.index import wishes
+from toolweir.search.index.entry import Entry, entry_at, to_tantivy
+from toolweir.search.index.folder import Folder
+from toolweir.search.index.jobs import LEARNED
+from toolweir.search.index.narrowing import any_of, between, in_scope, term
+from toolweir.search.index.service import Index
+from toolweir.search.index.snapshots import Manifest
+from toolweir.search.index.wishes import Removal
+
+# The pages to delete, and the page to put in their place.
+Change = tuple[tantivy.Query, tantivy.Document | None]
+
+
+class IndexFull(Exception):
+    def __str__(self) -> str:
+        return "The index is full: raise search.index.max_pages or max_megabytes, or remove pages."
+
+
+class Writer:
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self._folder = Folder(index.path("writer"))
+        self._manifest = Manifest()
+        self._changes: list[Change] = []
+        self._new_urls: set[str] = set()
+        self.pages = self._size = 0
+
+    @classmethod
+    async def open(cls, index: Index) -> "Writer":
+        writer = cls(index)
+        if index.snapshots:
+            writer._manifest = await index.snapshots.latest()
+            await index.snapshots.restore(writer._manifest, writer._folder)
+        await asyncio.to_thread(writer._measure)
+        return writer
+
+    def has_room(self, origin: str) -> bool:
+        """Learned pages leave half of the room to the operator."""
+        share, limits = 0.5 if origin == LEARNED else 1, self.index.settings
+        return (
+            self.pages + len(self._new_urls) < share * limits.max_pages
+            and self._size < share * limits.max_megabytes * 2**20
+        )
+
+    async def find(self, urls: Sequence[str]) -> list[Entry | None]:
+        def look_up() -> list[Entry | None]:
+            searcher = self._folder.searcher()
+            return [next(iter(_entries(searcher, term("address", url), 1)), None) for url in urls]
+
+        return await asyncio.to_thread(look_up)
+
+    async def read_before(self, moment: float) -> list[Entry]:
+        older = between("read_at", None, int(moment))
+        return await asyncio.to_thread(lambda: _entries(self._folder.searcher(), older))
+
+    async def add(self, document: Document, origin: str) -> None:
+        """Replaces what its addresses held. Raises IndexFull."""
+        urls = [document.final_url, document.hops[0]]
+        known = next(filter(None, await self.find(urls)), None)
+        if known and origin == LEARNED:
+            origin = known.origin
+        page = await asyncio.to_thread(to_tantivy, document, origin, self.index.store.now())
+        if not known:
+            if not self.has_room(origin):
+                raise IndexFull
+            self._new_urls.add(document.final_url)
+        self._changes.append((any_of(term("address", url) for url in urls), page))
+
+    def drop(self, url: str) -> None:
+        self._changes.append((term("address", url), None))
+
+    async def remove(self, removals: Sequence[Removal]) -> list[int]:
+        """Carries out recorded removals. Returns how many pages and lists each one covered."""
+        store = self.index.store
+        followed = await wishes.followed(store)
+        counts = []
+        for removal in removals:
+            lists = list(filter(removal.covers, followed))
+            for url in lists:
+                await wishes.unfollow(store, url)
+            counts.append(len(lists) + await self._drop_covered(removal))
+        await self.commit()
+        for removal in removals:
+            await wishes.mark_applied(store, removal)
+        return counts
+
+    async def commit(self) -> None:
+        """Once it returns, the changes made before the call outlast a crash."""
+        changes, new_urls = list(self._changes), set(self._new_urls)
+        if not changes:
+            return
+        await asyncio.to_thread(self._write, changes)
+        self._new_urls -= new_urls
+        if self.index.snapshots:
+            self._manifest = await self.index.snapshots.publish(self._folder, self._manifest)
+        del self._changes[: len(changes)]
+
+    async def _drop_covered(self, removal: Removal) -> int:
+        if removal.is_site:
+            covered = in_scope(removal.target)
+        else:
+            covered = any_of(term(field, removal.target) for field in ("address", "origin"))
+        count = await asyncio.to_thread(lambda: len(_entries(self._folder.searcher(), covered)))
+        if count:
+            self._changes.append((covered, None))
+        return count
+
+    def _write(self, changes: Sequence[Change]) -> None:
+        with self._folder.writing() as writer:
+            for replaced, page in changes:
+                writer.delete_documents_by_query(replaced)
+                if page is not None:
+                    writer.add_document(page)
+        self._measure()
+
+    def _measure(self) -> None:
+        self.pages, self._size = self._folder.pages(), self._folder.size()
+
+
+def _entries(
+    searcher: tantivy.Searcher | None, query: tantivy.Query, limit: int | None = None
+) -> list[Entry]:
+    if searcher is None or not searcher.num_docs:
+        return []
+    hits = searcher.search(query, limit or searcher.num_docs, count=False).hits
+    return [entry_at(searcher, address) for _, address in hits]
