@@ -1,0 +1,5 @@
+"""The store on DynamoDB, with S3 for the bodies that do not fit an item."""
+
+from toolweir.store.dynamodb.store import DynamoStore
+
+__all__ = ["DynamoStore"]
