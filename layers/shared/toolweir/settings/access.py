@@ -1,22 +1,112 @@
 """`[billing]`, `[limits]`, `[admin]` and `[[rules]]`."""
 
+import re
+import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
+from typing import Annotated, Any, Literal
 
-from toolweir.settings.base import Section, Usd
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+)
+
+from toolweir.settings.base import AnyCase, Section, Usd, Words, fold_case
+
+MIN_ADMIN_KEY_CHARS = 24
+_ACCOUNT_NAME = re.compile(r"\w[\w .@+:-]{0,127}")
+
+
+def _check_account_name(text: str) -> str:
+    name = unicodedata.normalize("NFC", " ".join(text.split())).lower()
+    if not _ACCOUNT_NAME.fullmatch(name):
+        raise ValueError(
+            "must be 1 to 128 letters, digits, spaces or _ . @ + : -, "
+            "and start with a letter or digit"
+        )
+    return name
+
+
+def _none_if_off(value: Any) -> Any:
+    return None if value is False or fold_case(value) == "off" else value
+
+
+def compile_pattern(pattern: str) -> Callable[[str], object]:
+    """A search in any case. RE2 takes linear time, whatever the pattern and the text."""
+    import re2
+
+    options = re2.Options()
+    options.case_sensitive = False
+    options.never_capture = True
+    options.log_errors = False
+    try:
+        search: Callable[[str], object] = re2.compile(pattern, options).search
+    except re2.error as error:
+        raise ValueError(
+            f"is not an RE2 pattern, which has no look-around or back-references: {error}"
+        ) from None
+    return search
+
+
+AccountName = Annotated[str, AfterValidator(_check_account_name)]
+Cap = Annotated[Usd | None, BeforeValidator(_none_if_off)]
+RuleTool = Annotated[Literal["web_search", "browser_fetch", "shell", "browser"], AnyCase]
 
 
 class BillingSettings(Section):
     prepaid: bool = False
     markup_percent: Usd = Decimal(0)
+    fetch_usd_per_1000: Usd = Decimal("0.5")
+    fast_search_usd_per_1000: Usd = Decimal(3)
+    deep_search_usd_per_1000: Usd = Decimal(8)
+    # Unset: the price of a deep search.
+    google_usd_per_1000: Usd | None = None
+    research_usd: Usd = Decimal("0.2")
+    free_calls_per_month: NonNegativeInt = 1000
+    turn_seconds: NonNegativeInt = 180
+    turn_free_calls: NonNegativeInt = 30
+    daily_cap_usd: Cap = Decimal(25)
+    gateway_daily_cap_usd: Cap = Decimal(200)
 
 
 class LimitSettings(Section):
     per_account: bool = True
+    in_flight: PositiveInt = 20
+    searches_per_minute: PositiveInt = 60
+    searches_per_hour: PositiveInt = 1000
+    searches_per_day: PositiveInt = 5000
+    fetches_per_minute: PositiveInt = 60
+    fetches_per_hour: PositiveInt = 600
+    fetches_per_day: PositiveInt = 3000
+    site_fetches_per_minute: PositiveInt = 20
+    site_fetches_per_hour: PositiveInt = 200
+    gateway_site_fetches_per_minute: PositiveInt = 120
 
 
 class AdminSettings(Section):
-    pass
+    """`/admin/v1` is off until there is a key, or the name of a variable or secret with one."""
+
+    key: SecretStr | None = Field(default=None, min_length=MIN_ADMIN_KEY_CHARS)
+    key_env: str | None = None
 
 
 class Rule(Section):
     id: str | None = None
+    decision: Annotated[Literal["allow", "deny"], AnyCase]
+    tool: RuleTool | None = None
+    account: AccountName | None = None
+    domains: Words = ()
+    pattern: str | None = Field(default=None, min_length=1, max_length=4000)
+    message: str = Field(default="A rule of this gateway refuses this call.", max_length=300)
+
+    @field_validator("pattern")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        if pattern is not None:
+            compile_pattern(pattern)
+        return pattern

@@ -1,3 +1,21 @@
-from fastapi import APIRouter
+"""`POST /v1/tools/search`."""
+
+from fastapi import APIRouter, Request, Response
+
+from toolweir.api.auth import authenticate, uncounted_if_refused
+from toolweir.api.documented import Documented
+from toolweir.api.edge import gateway_of
+from toolweir.api.messages import json_reply, read_body
+from toolweir.search.wire import GoogleReply, SearchReply, SearchRequest
 
 router = APIRouter()
+
+
+@router.post("/v1/tools/search")
+@Documented({200: (SearchReply, GoogleReply)}, body=SearchRequest, errors=(403, 404))
+async def search(request: Request) -> Response:
+    """Searches the web. Each result's snippet was found on its page."""
+    caller = await authenticate(request)
+    body = await read_body(request, SearchRequest)
+    async with uncounted_if_refused(caller):
+        return json_reply(await gateway_of(request).web.search(caller, body))

@@ -1,0 +1,88 @@
+"""What an operator asks for: a key's terms, or a change of balance."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator
+
+from toolweir.settings.access import AccountName
+from toolweir.settings.base import Level, Words
+from toolweir.wire import RequestBody, parse
+
+_SPAN = re.compile(r"(\d{1,5}) *(?:(s)(?:econds?)?|(m)(?:in|inutes?)?|(h)(?:ours?)?|(d)(?:ays?)?)")
+_SPAN_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _assume_utc(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Moment = Annotated[datetime, AfterValidator(_assume_utc)]
+Tag = Annotated[str, Field(min_length=1, max_length=32)]
+Tags = Annotated[tuple[Tag, ...], Field(max_length=16)]
+Rate = Annotated[int, Field(ge=1, le=1_000_000_000)]
+
+
+class OperatorBody(RequestBody):
+    """A misspelt field is refused: ignored, it could leave a key without its limit."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+
+class KeyTerms(OperatorBody):
+    account: AccountName | None = None
+    level: Level = "l1_http"
+    per_minute: Rate = 120
+    per_hour: Rate = 3000
+    google: bool = False
+    aliases: Annotated[Words, Field(max_length=100)] | None = None
+    expires_at: Moment | None = Field(
+        default=None, description="A date, a time (UTC unless it says), or a span such as 30d."
+    )
+    label: str | None = Field(default=None, max_length=128)
+    app: str | None = Field(default=None, max_length=128)
+    tags: Tags = ()
+
+    @field_validator("expires_at", mode="before")
+    @classmethod
+    def _read_span(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if span := _SPAN.fullmatch(given.strip().lower()):
+            unit = _SPAN_SECONDS[span[span.lastindex or 0]]
+            return datetime.now(UTC) + timedelta(seconds=int(span[1]) * unit)
+        try:
+            return datetime.fromisoformat(given.strip().upper())
+        except ValueError:
+            raise ValueError(
+                "must be a date (YYYY-MM-DD), an ISO 8601 time, or a span such as 12h or 30d"
+            ) from None
+
+
+def _plain_dollars(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    if "," in given:
+        raise ValueError("has a comma, which could mark cents or thousands; write 1234.50")
+    return given.strip().upper().removeprefix("$").removesuffix("USD").strip()
+
+
+class Payment(OperatorBody):
+    usd: Annotated[
+        Decimal, Field(ge=0, le=1_000_000, decimal_places=6), BeforeValidator(_plain_dollars)
+    ]
+    reference: str | None = Field(
+        default=None, min_length=1, max_length=200, description="A repeat changes nothing."
+    )
+    note: str | None = Field(default=None, max_length=300)
+
+
+class _Named(RequestBody):
+    account: AccountName
+
+
+def account_name(text: str) -> str:
+    """The one spelling under which an account is stored."""
+    return parse(_Named, {"account": text}).account
