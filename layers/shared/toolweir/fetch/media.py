@@ -1,7 +1,6 @@
 """Content types: which are asked for, which are read, and what an unlabelled body is."""
 
 import re
-from email.message import Message
 
 from toolweir.fetch.failures import refused
 
@@ -19,7 +18,8 @@ _OTHER_NAMES = {
     "application/csv": "text/csv",
     "binary/octet-stream": UNKNOWN,
 }
-_MEDIA_TYPE = re.compile(r"\s*([\w.+-]{1,60}/[\w.+-]{1,120})\s*(?:[;,]|$)", re.ASCII)
+_MEDIA_TYPE = re.compile(r"\s*([\w.+-]{1,60}/[\w.+-]{1,120})(?:[\s;,]|$)", re.ASCII)
+_CHARSET = re.compile(r"""charset ?= ?["']?([\w.:-]{1,40})""", re.ASCII)
 
 _SNIFFED_BYTES = 1024
 _SIGNATURES = {
@@ -36,11 +36,8 @@ _SIGNATURES = {
 
 def parse_content_type(header: str) -> tuple[str | None, str | None]:
     """The type in lower case, or None where there is no valid one; and the charset."""
-    found = _MEDIA_TYPE.match(header.lower())
-    parameters = Message()
-    parameters["content-type"] = header[:500]
-    content_type = _OTHER_NAMES.get(found[1], found[1]) if found else None
-    return content_type, parameters.get_content_charset() or None
+    name, charset = _MEDIA_TYPE.match(header.lower()), _CHARSET.search(header.lower())
+    return _OTHER_NAMES.get(name[1], name[1]) if name else None, charset[1] if charset else None
 
 
 def true_type(declared: str | None, body: bytes) -> str:

@@ -23,7 +23,7 @@ from toolweir.store.base import Store
 from toolweir.store.cache import Cache
 
 # The owner of pages read for verification. No account's name can hold a control character.
-SHARED = "\x1fshared"
+SHARED = "\0shared"
 TIMEOUT_SECONDS = 10
 MAX_REDIRECTS = 3
 CACHE_SECONDS = 15 * 60

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 # Work has no deadline but its callers'. Past this age it takes no more of them, so that a
@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 class _Flight(Generic[Result]):
     task: asyncio.Task[Result]
     owner: str
-    started: float = field(default_factory=time.monotonic)
+    started: float
     callers: int = 0
 
     @property
@@ -35,7 +35,8 @@ class Sharing(Generic[Result]):
         """Joins the work under way for `key`, or starts it. It stops when its last caller goes."""
         flight = self._flights.get(key)
         if flight is None or flight.task.done() or flight.age > MAX_JOINING_AGE_SECONDS:
-            flight = self._flights[key] = _Flight(asyncio.create_task(work()), owner)
+            flight = _Flight(asyncio.create_task(work()), owner, time.monotonic())
+            self._flights[key] = flight
             flight.task.add_done_callback(_mark_seen)
         head_start = flight.age
         flight.callers += 1

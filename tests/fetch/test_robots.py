@@ -1,0 +1,75 @@
+import asyncio
+
+import pytest
+
+from toolweir.errors import ApiError
+
+HOME = "http://news.example"
+
+
+async def may_read(fetcher, path):
+    try:
+        await fetcher.download(HOME + path, robots=True)
+    except ApiError as error:
+        assert (error.status, error.details["reason"]) == (502, "robots_txt")
+        return False
+    return True
+
+
+@pytest.fixture(autouse=True)
+def pages(site):
+    for path in ("/open", "/closed/a", "/closed/but-open"):
+        site.page(path, "Text.", "text/plain")
+
+
+async def test_our_own_group_is_obeyed_and_the_file_read_once(fetcher, site):
+    site.page(
+        "/robots.txt",
+        "\ufeffUser-agent: ToolWeir\r\nDisallow: /closed\r\nAllow: /*-open$\r\nCrawl-delay: 2.5\r\n"
+        "\r\nUser-agent: *\r\nDisallow: /\r\n",
+        "text/plain",
+    )
+    paths = ["/open", "/closed/a", "/closed/but-open", "/open/../%63losed/a"]
+    allowed = await asyncio.gather(*(may_read(fetcher, path) for path in paths))
+    assert allowed == [True, False, True, False]
+    assert await fetcher.crawl_delay(HOME) == 2.5
+    assert (site.hits("/robots.txt"), site.hits("/closed/a")) == (1, 0)
+
+
+async def test_a_redirect_cannot_lead_past_it(fetcher, site):
+    site.page("/robots.txt", "User-agent: *\nDisallow: /closed", "text/plain")
+    site.page("/moved", "", status=301, headers={"location": "/closed/a"})
+    assert not await may_read(fetcher, "/moved")
+
+
+@pytest.mark.parametrize(
+    ("status", "allowed"), [(404, True), (403, True), (429, False), (503, False)]
+)
+async def test_a_missing_file_opens_the_site_and_a_failing_one_closes_it(
+    fetcher, site, status, allowed
+):
+    site.page("/robots.txt", "", status=status)
+    assert await may_read(fetcher, "/open") is allowed
+
+
+async def test_a_site_that_recovers_is_asked_again_after_a_minute(fetcher, site, clock):
+    site.page("/robots.txt", "", status=500)
+    assert not await may_read(fetcher, "/open")
+    site.page("/robots.txt", "")
+    clock.seconds += 61
+    assert await may_read(fetcher, "/open")
+
+
+async def test_an_unreachable_site_is_reported_as_such(fetcher):
+    with pytest.raises(ApiError) as caught:
+        await fetcher.download("http://gone.example/", robots=True)
+    assert caught.value.details["reason"] == "dns"
+    assert await fetcher.crawl_delay("http://gone.example/") is None
+
+
+async def test_direct_fetches_follow_the_setting(fetcher, open_fetcher, site):
+    site.page("/robots.txt", "User-agent: *\nDisallow: /", "text/plain")
+    await fetcher.read("ana", f"{HOME}/open")
+    assert site.hits("/robots.txt") == 0
+    with pytest.raises(ApiError, match=r"robots\.txt"):
+        await open_fetcher(robots=True).read("ana", f"{HOME}/open")
