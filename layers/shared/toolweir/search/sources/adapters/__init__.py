@@ -1,0 +1,1 @@
+"""One file for each source, with its `SOURCE`. Imported when the source is first asked."""

@@ -1,0 +1,73 @@
+"""The National Bank of Romania's reference rates: lei for one unit of each currency."""
+
+from datetime import date
+from zoneinfo import ZoneInfo
+
+from defusedxml.ElementTree import fromstring
+
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.http import Reply
+from toolweir.search.sources.rates import Days, RateTable, checked_rate, latest_day
+from toolweir.search.sources.reading.money import Exchange, read_exchange
+from toolweir.search.sources.reading.words import language
+from toolweir.search.sources.source import Source, each
+
+FIRST_YEAR = 2005
+PAGE = "https://www.bnr.ro/541-cursul-de-schimb"
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    today = query.now.astimezone(ZoneInfo("Europe/Bucharest")).date()
+    asked = read_exchange(query, today)
+    table = await _table(asked, api)
+    if table is None or (sentence := table.sentence(asked)) is None:
+        return []
+    romanian = language(query) == "ro"
+    title = f"Cursul BNR din {table.day}" if romanian else f"BNR exchange rate of {table.day}"
+    text = f"{title}: {sentence}."
+    found = Candidate(
+        "bnr",
+        PAGE,
+        title,
+        text,
+        api_text=text,
+        published_at=table.day.isoformat(),
+        in_force=table.in_force(asked, today),
+        is_figure=True,
+        attribution="Banca Națională a României",
+    )
+    return [found]
+
+
+async def _table(asked: Exchange, api: Api) -> RateTable | None:
+    files = [("/nbrfxrates.xml", 300)]
+    if asked.period:
+        # On a year's first days, the rate in force is the last one of the year before.
+        years = (asked.period.last.year, asked.period.last.year - 1)
+        files = [(f"/files/xml/years/nbrfxrates{y}.xml", 3600) for y in years if y >= FIRST_YEAR]
+    for path, seconds in files:
+        days = await api.get_kept(path, {}, _days, seconds)
+        if day := latest_day(days, asked):
+            return RateTable(date.fromisoformat(day), "RON", days[day], prices_foreign=True)
+    return None
+
+
+def _days(reply: Reply) -> Days:
+    body = fromstring(reply.body).findall("{*}Body")[0]
+    return {
+        cube.attrib["date"]: dict(
+            each(
+                cube.iterfind("{*}Rate"),
+                lambda rate: (
+                    rate.attrib["currency"],
+                    checked_rate(rate.text, per=rate.get("multiplier", "1")),
+                ),
+            )
+        )
+        for cube in body.iterfind("{*}Cube")
+    }
+
+
+SOURCE = Source(search, sample="EUR RON", base_url="https://curs.bnr.ro")

@@ -1,0 +1,68 @@
+"""The Brave Search API. Its terms forbid storing results."""
+
+from typing import Any
+
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.http import Reply
+from toolweir.search.sources.markup import plain_text
+from toolweir.search.sources.reading.dates import date_range
+from toolweir.search.sources.reading.words import language, word_set
+from toolweir.search.sources.source import KeyPlace, Source, each
+from toolweir.search.sources.web import web_query, web_snippet
+from toolweir.store.windows import Window
+
+# Any other value is refused with 422.
+_COUNTRIES = word_set("""
+    AR AT AU BE BR CA CH CL CN DE DK ES FI FR GB HK ID IN IT JP KR MX MY NL NO NZ PH PL PT RU SA
+    SE TR TW US ZA
+""")
+_LANGUAGES = {"ja": "jp", "no": "nb", "pt": "pt-pt", "zh": "zh-hans"} | {
+    code: code
+    for code in word_set("""
+        ar bg bn ca cs da de en es et eu fi fr gl gu he hi hr hu is it kn ko lt lv ml mr ms nb nl
+        pa pl ro ru sk sl sr sv ta te th tr uk vi
+    """)
+}
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    if not (text := web_query(query)):
+        return []
+    country, dates = query.country.upper(), date_range(query)
+    between = f"{dates.first}to{dates.last}" if dates else None
+    params = {
+        "q": text,
+        "count": min(query.wanted, 20),
+        "country": country if country in _COUNTRIES else "ALL",
+        "search_lang": _LANGUAGES.get(language(query)),
+        "freshness": f"p{query.freshness[0]}" if query.freshness else between,
+        "text_decorations": "false",
+    }
+    return await api.get("/res/v1/web/search", params, _results)
+
+
+def _results(reply: Reply) -> list[Candidate]:
+    return each((reply.json().get("web") or {}).get("results", []), _result)
+
+
+def _result(row: dict[str, Any]) -> Candidate:
+    snippet = web_snippet(plain_text(row.get("description")))
+    return Candidate("brave", row["url"], plain_text(row.get("title")), snippet, may_store=False)
+
+
+def _pause(reply: Reply) -> float | None:
+    """A 429 is either this second's limit or the month's quota."""
+    return 1 if reply.status == 429 and b"RATE_LIMITED" in reply.body else None
+
+
+SOURCE = Source(
+    search,
+    sample="Danube river",
+    base_url="https://api.search.brave.com",
+    limits=[Window("brave", 1, 50)],
+    key=KeyPlace("x-subscription-token"),
+    pause=_pause,
+    advice=dict.fromkeys((401, 403, 422), "the key may be wrong"),
+)

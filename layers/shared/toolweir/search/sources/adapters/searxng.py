@@ -1,0 +1,48 @@
+"""The operator's own SearXNG."""
+
+from typing import Any
+
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api, Refused
+from toolweir.search.sources.http import Reply
+from toolweir.search.sources.reading.words import language
+from toolweir.search.sources.source import BEARER, Source, each
+from toolweir.search.sources.web import web_query, web_snippet
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    if not (text := web_query(query)):
+        return []
+    params = {
+        "q": text,
+        "format": "json",
+        "language": language(query),
+        "categories": "general,news" if query.intent == "news" else "general",
+        "time_range": query.freshness,
+    }
+    return await api.get("/search", params, _results)
+
+
+def _results(reply: Reply) -> list[Candidate]:
+    body = reply.json()
+    if not body["results"] and body.get("unresponsive_engines"):
+        # Some engine is nearly always down, so a query with no results must not cause a rest.
+        raise Refused(reply.status, "it found nothing, and some of its engines did not answer")
+    return each(body["results"], _result)
+
+
+def _result(row: dict[str, Any]) -> Candidate:
+    title = " ".join((row.get("title") or "").split())
+    return Candidate("searxng", row["url"], title, web_snippet(row.get("content")))
+
+
+SOURCE = Source(
+    search,
+    sample="Danube river",
+    key=BEARER,
+    advice={
+        403: "add json to search.formats in SearXNG's settings.yml",
+        429: "turn off server.limiter in SearXNG's settings.yml, or let this gateway pass it",
+    },
+)

@@ -1,0 +1,62 @@
+"""Wikipedia, in the query's language: one call searches and gives each article's opening."""
+
+from functools import partial
+from typing import Any
+
+from toolweir.fetch.words import terms
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources import wikimedia
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.reading.term import DEFINING
+from toolweir.search.sources.reading.words import FILLERS, joined, keywords, simple
+from toolweir.search.sources.source import Source, each
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    asking = DEFINING if query.intent == "definition" else frozenset()
+    subject = joined(keywords(query, without=asking | {"wiki", "wikipedia"}), 300)
+    if not subject:
+        return []
+    params = {
+        **wikimedia.QUERY,
+        "generator": "search",
+        "gsrsearch": subject,
+        "gsrlimit": min(query.wanted, 20 if query.deep else 8),
+        "prop": "extracts|info|pageprops",
+        "exintro": 1,
+        "explaintext": 1,
+        "inprop": "url",
+        "ppprop": "disambiguation",
+    }
+    return await api.in_edition(wikimedia.edition(query)).get(
+        wikimedia.ACTION_API,
+        params,
+        lambda reply: each(wikimedia.pages(reply), partial(_article, subject)),
+    )
+
+
+def _article(subject: str, page: dict[str, Any]) -> Candidate | None:
+    if "disambiguation" in page.get("pageprops", {}):
+        return None
+    return wikimedia.licensed(
+        "wikipedia",
+        page["fullurl"],
+        page["title"],
+        page.get("extract", "").strip().partition("\n")[0],
+        is_reference=_naming(page["title"]) == _naming(subject),
+        attribution="Wikipedia contributors",
+    )
+
+
+def _naming(text: str) -> set[str]:
+    return set(terms(" ".join(word for word in simple(text).split() if word not in FILLERS)))
+
+
+SOURCE = Source(
+    search,
+    sample="Danube",
+    base_url="https://{lang}.wikipedia.org",
+    limits=wikimedia.LIMITS,
+    advice=wikimedia.ADVICE,
+)

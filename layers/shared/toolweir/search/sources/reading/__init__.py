@@ -1,0 +1,1 @@
+"""What a query names, in Romanian or English: words, dates, money, countries and places."""

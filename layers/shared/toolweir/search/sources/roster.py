@@ -1,0 +1,150 @@
+"""The sources that are on: which to ask for a query, and asking one."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from toolweir.search.candidate import Candidate, SourceFailed
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api, Services
+from toolweir.search.sources.http import Http
+from toolweir.search.sources.kept import KeptReplies
+from toolweir.search.sources.reading.dates import NoSuchDate
+from toolweir.search.sources.registry import FAST_TRUST, REGISTRY
+from toolweir.secrets import Secrets
+from toolweir.settings.root import Settings
+from toolweir.settings.sources import INDEX
+from toolweir.store.base import Store
+
+if TYPE_CHECKING:
+    from toolweir.fetch.service import Fetcher
+
+MAX_CANDIDATES = 30
+MAX_URL_CHARS = 2_048
+MAX_TITLE_CHARS = 300
+MAX_TEXT_CHARS = 10_000
+PROBE_SECONDS = 15
+INDEX_TRUST = 0.9
+# For a source that is asked outside its own intents.
+STAND_IN_TRUST = 0.3
+# Past the deadline, for noting a timeout in the store.
+_BOOKKEEPING_SECONDS = 0.2
+
+logger = logging.getLogger(__name__)
+
+
+class Sources:
+    def __init__(
+        self, settings: Settings, store: Store, secrets: Secrets, fetcher: "Fetcher"
+    ) -> None:
+        self._services = Services(
+            settings.search, store, secrets, Http(fetcher), KeptReplies(store)
+        )
+        self.enabled = settings.search.enabled_sources
+        self._outside = [name for name in REGISTRY if name in self.enabled]
+        self.has_web = any(REGISTRY[name].kind == "web" for name in self._outside)
+
+    def names_for(self, query: Query) -> list[str]:
+        usable = [name for name in self._outside if self._can_answer(name, query)]
+        trust = {name: _trust(name, query) for name in usable}
+        fitting = sorted(filter(trust.get, usable), key=lambda name: -trust[name])
+        chosen = [name for name in fitting if query.deep or trust[name] >= FAST_TRUST] or fitting
+        if chosen or self._services.settings.sources is None:
+            return chosen
+        # The operator chose these sources, so they stand in where none is made for the intent.
+        return [name for name in usable if REGISTRY[name].kind != "figures"]
+
+    def weight(self, name: str, query: Query) -> float:
+        return INDEX_TRUST if name == INDEX else _trust(name, query) or STAND_IN_TRUST
+
+    async def ask(self, name: str, query: Query, seconds: float) -> list[Candidate]:
+        try:
+            return await self._search(name, query, seconds)
+        except SourceFailed as failure:
+            if failure.reason != "resting":
+                logger.warning("The source %s failed: %s", name, failure)
+            raise
+
+    async def probe(self, name: str) -> str | None:
+        if name == INDEX:
+            return None
+        now = datetime.fromtimestamp(self._services.store.now(), UTC)
+        sample = Query(REGISTRY[name].load().sample, now)
+        try:
+            found = await self._search(name, sample, PROBE_SECONDS, probing=True)
+        except SourceFailed as failure:
+            problem = str(failure)
+        else:
+            if found and (found[0].in_force or not found[0].is_figure):
+                return None
+            problem = (
+                f"its latest figure is from {found[0].published_at}"
+                if found
+                else f"it found nothing for {sample.text!r}"
+            )
+        return f"{problem}. Check [search.{name}], or leave it out of search.sources."
+
+    async def close(self) -> None:
+        await self._services.kept.close()
+        await self._services.http.close()
+
+    def _can_answer(self, name: str, query: Query) -> bool:
+        """False where the query's domain filters would drop all that the source gives."""
+        home = REGISTRY[name].home
+        if home is None or getattr(self._services.settings, name).base_url:
+            return True
+        return all(_overlap(home, sites) for sites in (query.sites, query.include_domains) if sites)
+
+    async def _search(
+        self, name: str, query: Query, seconds: float, *, probing: bool = False
+    ) -> list[Candidate]:
+        deadline = asyncio.get_running_loop().time() + seconds
+        try:
+            async with asyncio.timeout_at(deadline + _BOOKKEEPING_SECONDS):
+                source = REGISTRY[name].load()
+                found = await source.search(
+                    query, Api(self._services, name, source, deadline, probing)
+                )
+            return [_bounded(one) for one in found if _is_web_address(one.url)][:MAX_CANDIDATES]
+        except NoSuchDate:
+            return []
+        except TimeoutError:
+            raise SourceFailed("timeout", f"it gave no answer in {seconds:.1f} s") from None
+        except SourceFailed as failure:
+            detail = self._services.secrets.redact(str(failure))
+            raise SourceFailed(failure.reason, detail) from None
+        except Exception as error:
+            # Whatever one source does, the search goes on with the others.
+            raise SourceFailed("error", f"asking it raised {type(error).__name__}") from None
+
+
+def _trust(name: str, query: Query) -> float:
+    """A search within a source's own site asks that source, whatever the intent."""
+    listing = REGISTRY[name]
+    sites = (*query.sites, *query.include_domains)
+    is_named = listing.kind == "text" and listing.home and _overlap(listing.home, sites)
+    return 1.0 if is_named else listing.trust.get(query.intent, 0.0)
+
+
+def _overlap(home: str, sites: tuple[str, ...]) -> bool:
+    hosts = (site.partition("/")[0] for site in sites)
+    return any(f".{home}".endswith(f".{host}") or host.endswith(f".{home}") for host in hosts)
+
+
+def _is_web_address(url: object) -> bool:
+    return (
+        isinstance(url, str)
+        and len(url) <= MAX_URL_CHARS
+        and url.lower().startswith(("http://", "https://"))
+    )
+
+
+def _bounded(found: Candidate) -> Candidate:
+    return replace(
+        found,
+        title=found.title[:MAX_TITLE_CHARS],
+        snippet=found.snippet[:MAX_TEXT_CHARS],
+        api_text=found.api_text and found.api_text[:MAX_TEXT_CHARS],
+    )

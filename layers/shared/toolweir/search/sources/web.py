@@ -1,0 +1,43 @@
+"""What the general-web providers share: their query syntax and their snippets."""
+
+import re
+
+from toolweir.search.query import Query
+from toolweir.search.sources.reading.words import joined, words
+
+MAX_QUERY_BYTES = 400
+MAX_QUERY_WORDS = 50
+_MAX_PHRASE_WORDS = 30
+_HOST = re.compile(r"[a-z0-9][a-z0-9.-]{0,100}")
+_LEADING_DATE = re.compile(r"^[^·—]{0,14}(?:\d{4}|ago)\s+[·—]\s+")
+_ELLIPSIS = re.compile(r"\.{3,}|…")
+
+
+def web_query(query: Query) -> str:
+    """The words and operators. These only steer a provider: the pipeline enforces the filters."""
+    sites = " OR ".join(f"site:{host}" for host in _hosts(query.sites or query.include_domains))
+    whole_sites = tuple(site for site in query.exclude_domains if "/" not in site)
+    phrases = [" ".join(words(phrase)[:_MAX_PHRASE_WORDS]) for phrase in query.phrases]
+    phrases = [phrase for phrase in phrases if 0 < len(phrase.encode()) < MAX_QUERY_BYTES // 2]
+    quoted = set(" ".join(phrases).split())
+    parts = [
+        *(f'"{phrase}"' for phrase in phrases),
+        *(word for word in words(query.text) if word not in quoted),
+        *(f"intitle:{word}" for word in words(" ".join(query.in_title))),
+        *([f"({sites})" if " " in sites else sites] if sites else []),
+        *(f"filetype:{word}" for word in words(query.filetype or "")[:1]),
+        *(f"-site:{host}" for host in _hosts(whole_sites)),
+    ]
+    while len(" ".join(parts).split()) > MAX_QUERY_WORDS:
+        parts.pop()
+    return joined(parts, MAX_QUERY_BYTES)
+
+
+def web_snippet(text: str | None) -> str:
+    """The longest run of the page's own words: providers add a date and join fragments."""
+    fragments = _ELLIPSIS.split(_LEADING_DATE.sub("", " ".join((text or "").split())))
+    return max((fragment.strip() for fragment in fragments), key=len)
+
+
+def _hosts(sites: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(match[0] for site in sites if (match := _HOST.match(site))))
