@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from toolweir.errors import ApiError
+from toolweir.fetch.robots import rules_for
 
 HOME = "http://news.example"
 
@@ -34,6 +35,35 @@ async def test_our_own_group_is_obeyed_and_the_file_read_once(fetcher, site):
     assert allowed == [True, False, True, False]
     assert await fetcher.crawl_delay(HOME) == 2.5
     assert (site.hits("/robots.txt"), site.hits("/closed/a")) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("file", "rules"),
+    [
+        ("User-agent: other\nDisallow: /a\nUser-agent: *\nDisallow: /b", "Disallow: /b"),
+        ("User-agent: toolweir/2\n\n# Both\nUser-agent: other\nDisallow: /a", "Disallow: /a"),
+        ("User-agent: *\nDisallow: /\nUser-agent: toolweir", ""),
+        ("useragent *\nAllow: /a\nUser-agent: *\nAllow: /b", "Allow: /a\nAllow: /b"),
+        ("User-agent: tool\nUser-agent: toolweir-news\nDisallow: /", ""),
+        ("Disallow: /\n<html>Not a robots.txt</html>", ""),
+    ],
+)
+def test_only_the_rules_meant_for_us_are_kept(file, rules):
+    assert rules_for("toolweir", file.encode()).decode() == rules
+
+
+async def test_the_operators_product_name_chooses_the_group(fetcher, open_fetcher, site):
+    site.page("/robots.txt", "User-agent: acmebot\nDisallow: /", "text/plain")
+    assert await may_read(fetcher, "/open")
+    for user_agent in ("AcmeBot/1.0 (ops@acme.example)", "Mozilla/5.0 (compatible; AcmeBot/1.0)"):
+        assert not await may_read(open_fetcher(user_agent=user_agent), "/open")
+
+
+async def test_a_file_with_thousands_of_agents_and_rules_is_read(fetcher, site):
+    agents = "".join(f"User-agent: bot{number}\n" for number in range(10_000))
+    rules = "".join(f"Disallow: /{number}\n" for number in range(15_000))
+    site.page("/robots.txt", f"{agents}User-agent: *\n{rules}Disallow: /closed", "text/plain")
+    assert not await may_read(fetcher, "/closed/a")
 
 
 async def test_a_redirect_cannot_lead_past_it(fetcher, site):

@@ -1,9 +1,9 @@
 """robots.txt, by RFC 9309."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import lru_cache
 
 from protego import Protego
 
@@ -20,53 +20,71 @@ KEPT_SECONDS = 3600
 # A site that answers 5xx or 429 for its robots.txt is closed, but is soon asked again.
 CLOSED_SECONDS = 60
 
-_CLOSED = b"User-agent: *\nDisallow: /"
 _UNREACHABLE = ("dns", "connection", "tls", "timeout")
+_PRODUCT = re.compile(r"(?:.*compatible; *)?\W*([\w-]*)")
+_AGENT_LINE = re.compile(r"user[\s-]*agent[\s:]*(\*|[\w-]*)")
+_RULE_LINE = re.compile(r"allow|dis+al+ow|crawl[ -]delay")
 
 
 class Robots:
     def __init__(
         self, store: Store, user_agent: str, download: Callable[[str], Awaitable[Download]]
     ) -> None:
-        self._cache = Cache(store, "robots")
-        self._user_agent = user_agent
+        self._name = _PRODUCT.findall(user_agent.lower())[0]
+        self._cache = Cache(store, f"robots-{self._name}")
         self._download = download
         self._sharing: Sharing[bytes] = Sharing()
 
     async def check(self, target: Target) -> None:
-        file = await self._file(target)
-        if file and not await asyncio.to_thread(self._allows, file, target.url):
+        rules = await self._rules(target)
+        if rules and not await asyncio.to_thread(lambda: _parse(rules).can_fetch(target.url, "*")):
             message = f"The robots.txt of {target.authority} does not allow reading this page."
             raise failed("robots_txt", message, url=target.url)
 
     async def crawl_delay(self, target: Target) -> float | None:
-        rules = await asyncio.to_thread(_parse, await self._file(target))
-        return rules.crawl_delay(self._user_agent)
+        return (await asyncio.to_thread(_parse, await self._rules(target))).crawl_delay("*")
 
-    def _allows(self, file: bytes, url: str) -> bool:
-        return _parse(file).can_fetch(url, self._user_agent)
-
-    async def _file(self, target: Target) -> bytes:
+    async def _rules(self, target: Target) -> bytes:
         url = replace(target, path="/robots.txt").url
         return await self._sharing.run(url, "", lambda: self._cached_or_downloaded(url))
 
     async def _cached_or_downloaded(self, url: str) -> bytes:
-        if (file := await self._cache.get(url)) is not None:
-            return file
+        if (rules := await self._cache.get(url)) is not None:
+            return rules
+        rules, seconds = b"", KEPT_SECONDS
         try:
-            download = await self._download(url)
-            # Some sites answer every path with their front page, which is not worth keeping.
-            file = download.body if b"user-agent" in download.body.lower() else b""
+            rules = await asyncio.to_thread(rules_for, self._name, (await self._download(url)).body)
         except ApiError as error:
             details = error.details or {}
             if details.get("reason") in _UNREACHABLE:
                 raise
-            status = details.get("status", 0)
-            file = _CLOSED if status >= 500 or status == 429 else b""
-        await self._cache.put(url, file, CLOSED_SECONDS if file is _CLOSED else KEPT_SECONDS)
-        return file
+            if (status := details.get("status", 0)) >= 500 or status == 429:
+                rules, seconds = b"Disallow: /", CLOSED_SECONDS
+        await self._cache.put(url, rules, seconds)
+        return rules
 
 
-@lru_cache(maxsize=16)
-def _parse(file: bytes) -> Protego:
-    return Protego.parse(file.decode("utf-8-sig", "replace"))
+def rules_for(name: str, file: bytes) -> bytes:
+    """The lines of the groups for `name` or, if there are none, of those for `*`.
+
+    Protego copies each rule to each agent of its group, so a whole file could cost gigabytes.
+    """
+    groups: dict[str, list[str]] = {}
+    agents: set[str] = set()
+    after_rules = False
+    for line in map(str.strip, file.decode("utf-8-sig", "replace").splitlines()):
+        if named := _AGENT_LINE.match(line.lower()):
+            if after_rules:
+                agents, after_rules = set(), False
+            if named[1] in (name, "*"):
+                agents.add(named[1])
+                groups.setdefault(named[1], [])
+        elif _RULE_LINE.match(line.lower()):
+            after_rules = True
+            for agent in agents:
+                groups[agent].append(line)
+    return "\n".join(groups.get(name, groups.get("*", []))).encode()
+
+
+def _parse(rules: bytes) -> Protego:
+    return Protego.parse(f"User-agent: *\n{rules.decode()}")

@@ -145,9 +145,11 @@ def _ipv6(text: str) -> str:
 def _name_or_ipv4(text: str) -> str:
     if len(text) > MAX_HOST_CHARS + 1:
         raise ValueError("too long")
+    # The table behind the remapping is slow to load, and few hosts need it.
+    folded = text.lower() if text.isascii() else idna.uts46_remap(text, std3_rules=False)
     labels = [
         label if label.isascii() else "xn--" + label.encode("punycode").decode()
-        for label in idna.uts46_remap(text, std3_rules=False).removesuffix(".").split(".")
+        for label in folded.removesuffix(".").split(".")
     ]
     name = ".".join(labels)
     if len(name) > MAX_HOST_CHARS or not all(map(_LABEL.fullmatch, labels)):
