@@ -1,0 +1,127 @@
+"""Grounding with Google Search, on Vertex AI.
+
+Google's terms keep it apart: an answer is never stored or mixed with native results, and its
+links are never fetched or indexed.
+"""
+
+import asyncio
+import logging
+from functools import partial
+from typing import Any
+
+import httpx
+import orjson
+
+from toolweir.errors import ApiError
+from toolweir.search.verify import Allows
+from toolweir.search.wire import GoogleAnswer, GoogleSource
+from toolweir.secrets import Secrets
+from toolweir.settings.search import GoogleSettings
+
+log = logging.getLogger(__name__)
+
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_TOKEN_SECONDS = 10
+
+
+class Google:
+    def __init__(self, settings: GoogleSettings, secrets: Secrets) -> None:
+        self._settings = settings
+        self._secrets = secrets
+        self._credentials: Any = None
+        self._client: httpx.AsyncClient | None = None
+
+    async def answer(self, question: str, allows: Allows, seconds: float) -> GoogleAnswer:
+        """Raises ApiError 503, or 404 where the `google` extra is not installed."""
+        try:
+            async with asyncio.timeout(seconds):
+                answer = _parse(await self._generate(question))
+        except TimeoutError:
+            raise _unavailable("did not answer in time") from None
+        except httpx.HTTPStatusError as error:
+            raise _unavailable(f"answered {error.response.status_code}") from None
+        except httpx.HTTPError:
+            raise _unavailable("could not be reached") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise _unavailable("gave no answer that can be read") from None
+        # A source's URL is a redirect of Google's; its title is the domain that it leads to.
+        answer.sources = [
+            source
+            for source in answer.sources
+            if allows(source.url) and allows(f"https://{source.title}/")
+        ]
+        if not answer.sources:
+            raise _unavailable("returned no sources")
+        return answer
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+    async def _generate(self, question: str) -> Any:
+        settings = self._settings
+        token = await self._token()
+        if self._client is None:
+            self._client = await asyncio.to_thread(httpx.AsyncClient, timeout=None)
+        reply = await self._client.post(
+            f"{settings.base_url}/v1beta1/projects/{settings.project}/locations/{settings.location}"
+            f"/publishers/google/models/{settings.model}:generateContent",
+            headers={"authorization": f"Bearer {token}"},
+            json={
+                "contents": [{"role": "user", "parts": [{"text": question}]}],
+                "tools": [{"googleSearch": {}}],
+            },
+        )
+        return reply.raise_for_status().json()
+
+    async def _token(self) -> str:
+        if self._credentials is None or not self._credentials.valid:
+            name = self._settings.credentials_env
+            key = await self._secrets.get(name) if name else None
+            if name and not key:
+                raise _unavailable(f"has no credentials: {name} is not set")
+            self._credentials = await asyncio.to_thread(_sign_in, key)
+        return str(self._credentials.token)
+
+
+def _sign_in(service_account_key: str | None) -> Any:
+    try:
+        import google.auth
+        from google.auth.exceptions import GoogleAuthError
+        from google.auth.transport.requests import Request
+        from google.oauth2.service_account import Credentials
+    except ImportError:
+        raise ApiError(
+            "not_found", 'Google mode needs its extra: pip install "toolweir[google]".'
+        ) from None
+    try:
+        credentials: Any = (
+            Credentials.from_service_account_info(orjson.loads(service_account_key), scopes=_SCOPES)
+            if service_account_key
+            else google.auth.default(_SCOPES)[0]
+        )
+        credentials.refresh(partial(Request(), timeout=_TOKEN_SECONDS))
+    except (GoogleAuthError, ValueError) as error:
+        # Only the kind of error: its text may quote the key.
+        raise _unavailable(
+            f"refused the credentials ({type(error).__name__}); see search.google.credentials_env"
+        ) from None
+    return credentials
+
+
+def _parse(reply: Any) -> GoogleAnswer:
+    candidate = reply["candidates"][0]
+    grounding = candidate.get("groundingMetadata", {})
+    pages = (chunk["web"] for chunk in grounding.get("groundingChunks", ()) if "web" in chunk)
+    parts = candidate["content"]["parts"]
+    return GoogleAnswer(
+        answer="".join(part.get("text", "") for part in parts if not part.get("thought")),
+        sources=[GoogleSource(title=page.get("title", ""), url=page["uri"]) for page in pages],
+        queries=grounding.get("webSearchQueries", []),
+        search_suggestions_html=grounding.get("searchEntryPoint", {}).get("renderedContent"),
+    )
+
+
+def _unavailable(what: str) -> ApiError:
+    log.warning("Google %s", what)
+    return ApiError("search_unavailable", f"Google {what}.")

@@ -1,0 +1,51 @@
+"""A query's language. Queries are too short for statistics, so this counts telltale words."""
+
+import re
+
+from toolweir.fetch.words import fold
+
+# Folded words that the other languages here lack or seldom use. English wins a tie.
+_WORDS = {
+    "en": """the of and to for with what who how why when where which is was does do my from best
+        near today tomorrow about between on at by you should can it""",
+    "ro": """si sau cu din pe pentru despre intre dupa fara prin pana langa spre unui unei lui ce
+        cum cine cand unde cat cati cate este sunt fost sa se nu mai cel cea cei cele al ale
+        fac face faci pot poate trebuie azi astazi maine ieri acum poimaine diseara anul luna
+        saptamana aproape apropiere mea meu mine bun buna bune nou noua noi lei leu curs valutar
+        bnr dolar schimb vreme vremea prognoza ploua ninge pret preturi costa ieftin ieftina
+        benzina motorina carburant carburanti stiri ultimele inseamna sinonim dex definitie
+        reteta retete istoria istorie judet oras orasul strada orar acte necesare primaria impozit
+        taxa permis buletin pasaport bilete tren farmacie spital magazin deschis scoala liceu clasa
+        bac bacalaureat subiecte examen admitere facultate lectie rezumat eseu studiu studii
+        articole cercetare lucrare eroare ghid manualul oficiala pagina cont autentificare alegeri
+        guvern lege legea pensie pensii salariu masina copii apa meci rezultate bucuresti""",
+    "de": "der das und ist wie wer ein eine fur mit von im nicht heute wetter ich zum zur warum",
+    "fr": "les des est et du une pour avec quel quelle qui dans pourquoi aujourd recette au sur",
+    "es": "el los las que como cual donde quien por para del una es hoy tiempo receta y",
+    "it": "il della di che cosa chi perche sono gli oggi ricetta nel dell degli",
+}
+_LANGUAGE_OF = {word: lang for lang, words in _WORDS.items() for word in words.split()}
+_ROMANIAN_LETTER = re.compile("[ășțţ]|^î|î$|[a-z]ş|[^hg]â[nmtr]")
+_ROMANIAN_ENDING = re.compile(
+    r"\w{2}(?:ului|[ie]lor|uril?e?|eaza|este|[aiu]ti[ae]i?|itatea?|ice[sș]ti|arii|ismul|[cdnmprt]ul)$"
+)
+_ENGLISH_LOOKALIKES = {"consul", "missouri", "croatia", "militia", "facilitate", "imitate"}
+# Romanian shares these with its sister languages, so each counts for half.
+_ROMANCE = {"de", "la", "un", "ca"}
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+def language_of(text: str) -> str:
+    votes = dict.fromkeys(_WORDS, 0.0)
+    votes["en"] = 0.5
+    for word in _WORD.findall(text.lower()):
+        folded = fold(word)
+        if _ROMANIAN_LETTER.search(word):
+            votes["ro"] += 1
+        elif lang := _LANGUAGE_OF.get(folded):
+            votes[lang] += 1
+        elif _ROMANIAN_ENDING.search(folded) and folded not in _ENGLISH_LOOKALIKES:
+            votes["ro"] += 1
+        elif folded in _ROMANCE:
+            votes["ro"] += 0.5
+    return max(votes, key=votes.__getitem__)

@@ -1,0 +1,134 @@
+"""A native search, stage by stage: gather, rank, rerank, present, remember."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from toolweir import telemetry
+from toolweir.fetch.service import Fetcher
+from toolweir.search.duplicates import Finding
+from toolweir.search.gather import Asked, Gathered, Gathering
+from toolweir.search.index.service import Index
+from toolweir.search.present import is_complete, is_news, present
+from toolweir.search.query import Query
+from toolweir.search.rank import rank
+from toolweir.search.rerank.choice import open_reranker
+from toolweir.search.reranking import Reranked, rerank
+from toolweir.search.results_cache import PARTIAL_SECONDS, WHOLE_SECONDS, ResultsCache
+from toolweir.search.sources.roster import Sources
+from toolweir.search.verify import Allows
+from toolweir.search.wire import SearchReply, SearchRequest
+from toolweir.settings.root import Settings
+from toolweir.store.base import Store
+
+NO_WEB_NOTE = (
+    "web:no_source (to search the whole web, set search.searxng.base_url or BRAVE_API_KEY)"
+)
+# Pages read beyond `max_results`, to stand in for those that fail and to compete with the rest.
+_FEW_SPARES = 3
+_MANY_SPARES = 10
+_RERANK_SHARE = 0.96
+
+
+class Pipeline:
+    def __init__(
+        self, settings: Settings, store: Store, sources: Sources, fetcher: Fetcher, index: Index
+    ) -> None:
+        self._settings = settings.search
+        self._sources = sources
+        self._fetcher = fetcher
+        self._index = index
+        self._reranker = open_reranker(settings)
+        self._cache = ResultsCache(store, sources.enabled)
+
+    async def answer(
+        self, owner: str, query: Query, request: SearchRequest, allows: Allows
+    ) -> SearchReply:
+        started = time.monotonic()
+        key = self._cache.key(owner, query, request)
+        reply = await self._cache.get(key, allows)
+        if reply is None:
+            reply = await self._search(key, query, request, allows, started)
+        reply.took_ms = round((time.monotonic() - started) * 1000)
+        return reply
+
+    async def _search(
+        self, key: str, query: Query, request: SearchRequest, allows: Allows, started: float
+    ) -> SearchReply:
+        seconds = self._settings.deep_seconds if query.deep else self._settings.fast_seconds
+        sources = self._sources_for(query)
+        needed = request.max_results
+        spares = _MANY_SPARES if query.deep or self._reranker else _FEW_SPARES
+        gathering = Gathering(query, self._fetcher, allows, needed=needed, pool=needed + spares)
+        gathered = await gathering.run(sources, started, seconds)
+
+        ranked = Reranked(rank(gathered.findings, query))
+        if self._reranker:
+            left = started + seconds * _RERANK_SHARE - time.monotonic()
+            ranked = await rerank(self._reranker, ranked.findings, query, left)
+        best = ranked.findings[:needed]
+
+        failures = {name: gathered.failures.get(name) for name in sources}
+        failures["verify"] = "timeout" if gathered.unchecked and not best else None
+        failures["rerank"] = ranked.failure
+        reply = SearchReply(
+            results=await asyncio.to_thread(
+                lambda: [present(finding, query, request.content_chars) for finding in best]
+            ),
+            took_ms=0,
+            cached=False,
+            coverage=round(len(best) / needed, 2),
+            sources_tried=list(sources),
+            degraded=[f"{name}:{reason}" for name, reason in failures.items() if reason],
+            intent=query.intent,
+            complete=is_complete(best, query),
+            notes=self._notes(gathered, best, request) or None,
+            rerank=ranked.report,
+        )
+        if gathered.failures:
+            telemetry.count("DegradedSources", len(gathered.failures))
+        await self._remember(key, reply, best, whole=not reply.degraded and not gathered.unchecked)
+        return reply
+
+    def _sources_for(self, query: Query) -> dict[str, Asked]:
+        sources = {
+            name: Asked(self._sources.weight(name, query), partial(self._sources.ask, name, query))
+            for name in self._sources.names_for(query)
+        }
+        if "index" in self._sources.enabled:
+            weight = self._sources.weight("index", query)
+            sources["index"] = Asked(weight, lambda _: self._index.search(query))
+        return sources
+
+    def _notes(
+        self, gathered: Gathered, best: Sequence[Finding], request: SearchRequest
+    ) -> list[str]:
+        counts = {
+            **dict(sorted(gathered.dropped.items())),
+            "pending:{}_unchecked": gathered.unchecked,
+            "content:{}_withheld_news": sum(map(is_news, best)) if request.content_chars else 0,
+        }
+        notes = [note.format(count) for note, count in counts.items() if count]
+        if not all(finding.claim.may_store for finding in best):
+            notes.append("cache:not_stored")
+        return notes if self._sources.has_web else [*notes, NO_WEB_NOTE]
+
+    async def _remember(
+        self, key: str, reply: SearchReply, best: Sequence[Finding], whole: bool
+    ) -> None:
+        storable = [finding for finding in best if finding.claim.may_store]
+        # An answer cached without some of its results would be a worse answer, so it is not kept.
+        if len(storable) == len(best) and not is_down(reply):
+            visited = [finding.page.url for finding in best]
+            visited += [hop for f in best if f.page.document for hop in f.page.document.hops]
+            await self._cache.put(key, reply, visited, WHOLE_SECONDS if whole else PARTIAL_SECONDS)
+        new = [f.page.document for f in storable if f.page.document and "index" not in f.votes]
+        if new and "index" in self._sources.enabled:
+            await self._index.offer(new)
+
+
+def is_down(reply: SearchReply) -> bool:
+    """Every source that was asked failed."""
+    failed = {entry.partition(":")[0] for entry in reply.degraded}
+    return bool(reply.sources_tried) and failed.issuperset(reply.sources_tried)

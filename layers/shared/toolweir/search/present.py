@@ -1,0 +1,59 @@
+"""Findings as the API shows them."""
+
+from collections.abc import Sequence
+
+from toolweir.search.duplicates import Finding
+from toolweir.search.keywords import roots, topic_of
+from toolweir.search.passages import excerpt
+from toolweir.search.proof import proof_url
+from toolweir.search.query import Query
+from toolweir.search.wire import SearchResult
+from toolweir.wire import timestamp
+
+_FACT_INTENTS = ("definition", "encyclopedic")
+
+
+def present(finding: Finding, query: Query, content_chars: int) -> SearchResult:
+    claim, page, document = finding.claim, finding.page, finding.page.document
+    content = None
+    if content_chars and not is_news(finding):
+        content = excerpt(page.text, topic_of(query.text), content_chars)
+    return SearchResult(
+        title=page.title,
+        url=page.url,
+        snippet=" ".join(page.snippet.split()),
+        source=claim.source,
+        verified=True,
+        verified_against="page" if document else "api",
+        published_at=page.published_at,
+        page_age=page.published_at,
+        crawled_at=timestamp(document.fetched_at) if document else None,
+        content=content,
+        proof_url=proof_url(page.url, page.snippet, page.text) if document else None,
+        license=claim.license,
+        license_url=claim.license_url,
+        attribution=claim.attribution,
+    )
+
+
+def is_news(finding: Finding) -> bool:
+    document = finding.page.document
+    return finding.claim.is_news or (document is not None and document.page.is_news)
+
+
+def is_complete(findings: Sequence[Finding], query: Query) -> bool:
+    """Whether these answer the query whole, however few they are."""
+    if not findings:
+        return False
+    return (
+        findings[0].claim.is_figure
+        or bool(query.sites or query.filetype or query.in_title)
+        or sum(finding.claim.is_news for finding in findings) >= 2
+        or (query.intent in _FACT_INTENTS and any(_is_the_article(f, query) for f in findings))
+    )
+
+
+def _is_the_article(finding: Finding, query: Query) -> bool:
+    """A reference work's entry whose title names what is asked, not one that mentions it."""
+    asked = roots(topic_of(query.text))
+    return finding.claim.is_reference and not finding.page.title_roots.keys().isdisjoint(asked)

@@ -1,0 +1,50 @@
+"""Whether a page that answered 200 is still the page that a source meant."""
+
+import re
+from collections.abc import Container
+from urllib.parse import urlsplit
+
+from toolweir.fetch.words import fold
+
+# A longer page that uses these phrases is writing about them.
+_PLACEHOLDER_CHARS = 1500
+_NOTICE = re.compile(
+    r"\b(?:domain(?: name)? (?:\S+ )?(?:is|may be) (?:for sale|parked|available for)"
+    r"|(?:buy|purchase) this domain|domain (?:has )?expired|domain for sale|parked (?:free|domain)"
+    r"|\w\.\w+ (?:is|may be) for sale|account (?:has been )?suspended"
+    r"|page (?:was )?not found|404 not found|error 404|404 error"
+    r"|page (?:you\b[^.]{0,40})?(?:does ?n.t exist|(?:could|can) ?n.t be found|no longer \w+)"
+    r"|(?:could|can) ?n.?t find (?:the|that|this) page"
+    r"|(?:article|content|product) is no longer available"
+    r"|domeniul?\b.{0,40}(?:de vanzare|parcat|a expirat)|cont(?:ul)? (?:a fost )?suspendat"
+    r"|pagina\b[^.]{0,40}nu (?:a fost gasita|(?:mai )?exista|mai este disponibila)|eroare 404)"
+)
+_NOTICE_TITLE = re.compile(r"^(?:404|not found|page not found|pagina negasita)(?:$|\s*[-–—|:·])")
+_LONG_QUERY_WORDS = 7
+
+
+def is_placeholder(title: str, text: str, topic: str) -> bool:
+    """A parked domain or a "not found" page, unless such notices are what is searched for."""
+    notice = _NOTICE_TITLE.match(fold(title))
+    if not notice and len(text) <= _PLACEHOLDER_CHARS:
+        notice = _NOTICE.search(" ".join(fold(f"{title} {text}").split()))
+    return notice is not None and len(set(notice[0].split()) & set(topic.split())) < min(
+        2, len(notice[0].split())
+    )
+
+
+def was_sent_home(asked: str, reached: str) -> bool:
+    """Many sites answer for a page that is gone with a redirect to their front page."""
+    return urlsplit(asked).path.strip("/") != "" and urlsplit(reached).path.strip("/") == ""
+
+
+def is_about(wanted: set[str], title: Container[str], text: Container[str], intact: bool) -> bool:
+    """Asks for a few of the query's words and never for most: a long question has many that a
+    good page lacks. A word in the title counts twice.
+
+    `intact`: the page still has the snippet or the title that the source saw, so it needs less.
+    """
+    found = sum(2 if root in title else root in text for root in wanted)
+    if intact:
+        return found >= min((len(wanted) + 1) // 2, 2)
+    return found >= (3 if len(wanted) >= _LONG_QUERY_WORDS else min(len(wanted), 2))
