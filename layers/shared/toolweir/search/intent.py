@@ -54,7 +54,10 @@ _TECHNOLOGY = _any(
     github, docker*, kubernetes, kubectl, k8s, terraform, ansible, nginx, linux, ubuntu, aws, npm,
     pip, django, flask, fastapi, pandas, numpy, pytorch, tensorflow, asyncio, pytest,
     laravel, spring boot, tailwind, webpack, vite, graphql, api, sdk, cli, http, cors, oauth,
-    jwt, ssh"""
+    jwt, ssh, ssl, curl, grep, sed, awk, vim, vscode, gcc, cmake, gradle, maven, cargo, conda,
+    venv, systemd, cron*, jquery, flutter, vba, matplotlib, selenium, kafka, localhost, debug*,
+    linked list, binary (?:tree|search), hash ?map, recursi(?:on|ve|va|vitate), arrays?,
+    dataframes?, async, mutex, unit tests?, for loop, programming, programare (?:in|web)"""
 )
 _IDENTIFIER = r"\w\(\)|\w::\w|[a-z]_[a-z]|\w\.prototype\b| --[a-z]"
 _DOMAIN = r"(?:^|\s)(?:https?://|www\.|[\w.-]+\.(?:com|org|ro|gov|edu|io|eu|uk|dev)(?:/|\s|$))"
@@ -78,6 +81,7 @@ _RULES: tuple[tuple[Intent, str], ...] = (
         _any(
             r"""^define, definition, meaning, what (?:does|do) .+ (?:mean|stand for), synonyms?,
             antonyms?, etymology, pronunciation, how (?:to|do you) (?:spell|pronounce), dictionary$,
+            (?:another|other) words? for, opposite of, alt cuvant pentru, opusul,
             ce (?:inseamna|semnifica), definiti[ae], sinonim*, antonim*, dex, dexonline, sensul,
             semnificati*, etimologi*, cum se scrie, plural(?:ul)?, conjugare*"""
         ),
@@ -122,7 +126,9 @@ _RULES: tuple[tuple[Intent, str], ...] = (
     (
         "inflation",
         _any(
-            """inflation, inflati*, cpi, hicp, ipc, iapc, consumer prices?, preturilor de consum"""
+            """inflati*, deflati*, cpi, hicp, ipc, iapc, consumer prices?, preturilor de consum,
+            cost of living (?:rise|increase|index), (?:crester|crescut)* preturi(?:le|lor)(?! la),
+            price (?:growth|index)"""
         ),
     ),
     (
@@ -185,7 +191,8 @@ _RULES: tuple[tuple[Intent, str], ...] = (
         "local",
         _any(
             """primari*, prefectur*, consiliul (?:local|judetean), anaf, ghise*, impozit*, buletin*,
-            carte de identitate, pasapo*, cazier*, permis*, inmatricul*, rovinieta, acte necesare,
+            carte de identitate, pasapo*, cazier*, permis(?:ul)?, inmatricul*, rovinieta,
+            acte necesare,
             certificat de, casa de (?:pensii|asigurari), cnas, alocati*, mersul trenurilor, cfr,
             stb, metrou*, autobuz*, tramvai*, troleibuz*, transport public, trafic*, evenimente,
             (?:oprire|intrerupere|avarie)* (?:de )?(?:apa|curent|gaz)*, apa calda, gunoi*,
@@ -200,7 +207,8 @@ _RULES: tuple[tuple[Intent, str], ...] = (
         "price",
         _any(
             """pret*, cat costa, costa, tarif(?:e|ul|ele)?, ieftin*, ofert[ae], reducer[ei],
-            cumpar*, de vanzare, promoti*, prices?, pricing, costs?, how much (?:is|are|for), cheap*,
+            cumpar*, de vanzare, promoti*, prices?, pricing, costs?, how much (?:is|are|for),
+            cheap*,
             deals?, discounts?, buy, for sale, on sale, (?:under|sub) .?[0-9]+"""
         ),
     ),
@@ -212,7 +220,8 @@ _RULES: tuple[tuple[Intent, str], ...] = (
             "(?:{}|{})".format(
                 _CITY,
                 _any(
-                    """in, near, around, downtown, open, hours, address, langa, din, zona, centru*,
+                    """in, near, around, downtown, open, hours, address, langa, aproape, din,
+            zona, centru*,
                     non.?stop, deschis*, program*, adresa"""
                 ),
             ),
@@ -231,9 +240,9 @@ _RULES: tuple[tuple[Intent, str], ...] = (
         "encyclopedic",
         _any(
             r"""^who (?:is|was|were|\w+ed|wrote|built|made), ^when (?:was|did|were), ^where is,
-            ^what (?:is|are|was|were|caused) (?!the best|a good)\w+, ^how (?:tall|old|big|far|deep),
-            ^how many, history, biography, capital of, population, wiki*, facts, empire, dynasty,
-            battle of, world war, revolution, (?:tall|larg|long|high|deep)est,
+            ^what (?:is|are|was|were|caused) (?!the best|a good)\w+, ^how many,
+            ^how (?:tall|old|big|far|deep), history, biography, capital of, population, wiki*,
+            facts, empire, dynasty, battle of, world war, revolution, (?:tall|larg|long|deep)est,
             ^cine (?:a|au|e|este|era), ^cand (?:a|s-a|au), ^ce (?:este|e|sunt|a fost), in ce an,
             unde se afla, ^cati, istori[ae], biografi*, capitala, populati*, imperiul, batalia,
             razboi*, revolutia, unirea, domni[at]*, ce[al] mai (?:inalt|lung|mare|adanc)*"""

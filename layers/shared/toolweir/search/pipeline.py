@@ -63,6 +63,12 @@ class Pipeline:
         gathering = Gathering(query, self._fetcher, allows, needed=needed, pool=needed + spares)
         gathered = await gathering.run(sources, started, seconds)
 
+        if gathered.failures and sources.keys() - gathered.failures.keys() == {"index"}:
+            pages, _ = await self._index.extent()
+            # An index with nothing in it must not make an outage look like an empty result.
+            if not pages:
+                del sources["index"]
+
         ranked = Reranked(rank(gathered.findings, query))
         if self._reranker:
             left = started + seconds * _RERANK_SHARE - time.monotonic()
