@@ -86,8 +86,7 @@ def test_mistakes_are_named_and_fail_the_command(operator, site):
     assert unknown.returncode == 1 and "add --site" in unknown.stderr
 
 
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
-def test_the_same_command_resumes(operator, site, interruption):
+def interrupted_at_the_last_page(operator, site, interruption):
     async def stall(request):
         await asyncio.sleep(60)
         return HTMLResponse("")
@@ -102,10 +101,22 @@ def test_the_same_command_resumes(operator, site, interruption):
         first.send_signal(interruption)
 
     site.page("/11", article("topic11"))
+    return listing
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+def test_the_same_command_resumes(operator, site, interruption):
+    listing = interrupted_at_the_last_page(operator, site, interruption)
     second = operator.run("index", "add", listing, "--json")
     assert "Resuming: 12 of 13" in second.stderr
     assert json.loads(second.stdout)["pages"] == 12
     assert [site.hits(f"/{n}") for n in range(12)] == [1] * 11 + [2]
+
+
+def test_after_a_removal_the_same_command_starts_again(operator, site):
+    listing = interrupted_at_the_last_page(operator, site, signal.SIGINT)
+    assert operator.json("index", "remove", listing) == {"removed": 11, "pages": 0}
+    assert operator.json("index", "add", listing)["pages"] == 12
 
 
 def test_a_terminal_shows_progress(operator, site):

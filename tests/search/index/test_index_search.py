@@ -75,6 +75,7 @@ def test_a_romanian_noun_has_one_stem(forms):
         ("rate", "The rates fell.", "The rat fled."),
         ("c++", "Templates in C++ explained.", "Pointers in C explained."),
         ("the who", "Songs by The Who.", "Other songs."),
+        ("IT jobs", "Careers in IT.", "Careers in law."),
         ("what is a comet", "Comets have tails.", "What is a word?"),
         ("東京", "東京都の天気", "大阪の天気"),
     ],

@@ -72,7 +72,8 @@ async def test_an_idle_round_makes_no_index(keeper):
 async def test_robots_txt_is_obeyed_and_one_bad_entry_spoils_nothing(keeper, site):
     site.page("/robots.txt", "User-agent: *\nDisallow: /ants", "text/plain")
     ants, bees = pages(site, "ants", "bees")
-    entries = [ants, "mailto:x", "http://[", f"{site.url}/gone", bees, bees]
+    await keeper.remove("other.example", is_site=True)
+    entries = [ants, "mailto:x", "http://[", f"{site.url}/gone", bees, f"{bees}?utm_source=x"]
     await keeper.add(site.page("/sitemap.xml", sitemap(entries), XML))
     assert await keeper.urls() == [bees]
     assert (site.hits("/ants"), site.hits("/bees")) == (0, 1)

@@ -13,8 +13,8 @@ from toolweir.search.rerank.remote import handle
 from toolweir.settings.base import SettingsError
 from toolweir.settings.load import parse_settings
 
-VOCABULARY = {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "bees": 3, "honey": 4}
-WORTH = [0, 0, 100, 1, 2]
+VOCABULARY = {"[UNK]": 0, "bees": 1, "honey": 2}
+WORTH = [0, 1, 2]
 INVOKE = "/2015-03-31/functions/reranker/invocations"
 
 
@@ -24,7 +24,7 @@ def settings_for(model, **rerank):
 
 @pytest.fixture
 def model(tmp_path):
-    """A model that adds up the WORTH of the passage's tokens, and of its closing [SEP]."""
+    """A model that adds up the WORTH of the passage's tokens."""
     from onnx import TensorProto, helper, save
     from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
@@ -32,8 +32,7 @@ def model(tmp_path):
     (folder / "onnx").mkdir(parents=True)
     tokenizer = Tokenizer(models.WordLevel(VOCABULARY, unk_token="[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer.post_processor = processors.BertProcessing(sep=("[SEP]", 2), cls=("[CLS]", 1))
-    tokenizer.add_special_tokens(["[CLS]", "[SEP]"])
+    tokenizer.post_processor = processors.TemplateProcessing()
     tokenizer.save(folder / "tokenizer.json")
     graph = helper.make_graph(
         [
@@ -74,7 +73,7 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
 async def test_a_model_in_a_folder_scores_each_passage(model):
     reranker = open_reranker(settings_for(model, max_tokens=32))
     passages = ["bees", "honey and bees", "", "\ud800", "bees " * 10_000]
-    assert await reranker.scores("honey", passages) == [101, 103, 100, 100, 128]
+    assert await reranker.scores("honey", passages) == [1, 3, 0, 0, 31]
 
 
 @pytest.mark.full
@@ -88,7 +87,7 @@ async def test_a_name_is_fetched_from_the_hub(model, monkeypatch):
         return str(model / file)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assert await open_reranker(settings_for("maker/tiny")).scores("q", ["bees"]) == [101]
+    assert await open_reranker(settings_for("maker/tiny")).scores("q", ["bees"]) == [1]
     with pytest.raises(SettingsError, match=r"could not get small\.onnx"):
         await open_reranker(settings_for("maker/tiny", file="small.onnx")).scores("q", ["bees"])
 
@@ -103,7 +102,7 @@ async def test_a_search_can_give_up_while_the_model_goes_on_loading(model, monke
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(reranker.scores("q", ["bees"]), 0.05)
     may_load.set()
-    assert await reranker.scores("q", ["bees"]) == [101]
+    assert await reranker.scores("q", ["bees"]) == [1]
 
 
 @pytest.mark.full
@@ -113,7 +112,7 @@ async def test_a_model_that_failed_to_load_is_tried_again(model, tmp_path, monke
         await reranker.scores("q", ["bees"])
     shutil.copytree(model, tmp_path / "later")
     monkeypatch.setattr(local, "RETRY_SECONDS", 0)
-    assert await reranker.scores("q", ["bees"]) == [101]
+    assert await reranker.scores("q", ["bees"]) == [1]
 
 
 @pytest.mark.full
@@ -122,7 +121,7 @@ async def test_the_function_gives_the_same_scores(model, site, remote):
         return JSONResponse(handle(settings_for(model), await request.json()))
 
     site.pages[INVOKE] = function
-    assert await remote.scores("honey", ["bees", "honey and bees"]) == [101, 103]
+    assert await remote.scores("honey", ["bees", "honey and bees"]) == [1, 3]
     assert remote.model == str(model)
 
 

@@ -15,7 +15,7 @@ from toolweir.search.index.crawl import Crawl
 from toolweir.search.index.jobs import Job
 from toolweir.search.index.planning import plan
 from toolweir.search.index.wishes import Removal
-from toolweir.search.index.writer import IndexFull, Writer
+from toolweir.search.index.writer import Writer
 from toolweir.search.scopes import parse_scope
 
 _QUEUED = "Queued for the writer's next round; `toolweir index stats` shows what is waiting."
@@ -49,7 +49,7 @@ async def _read(gateway: Gateway, arguments: argparse.Namespace) -> int:
         await jobs.save(store, job)
         return _report(arguments, {"queued": True}, _QUEUED)
     writer = await Writer.open(gateway.index)
-    if earlier := await jobs.resumed(store, job):
+    if (earlier := await jobs.resumed(store, job)) and await _still_stands(earlier, writer):
         job = earlier
         warn(f"Resuming: {len(job.done):,} of {job.size:,} addresses are done.")
     await plan(job, writer)
@@ -59,7 +59,7 @@ async def _read(gateway: Gateway, arguments: argparse.Namespace) -> int:
     for url, reason in tally.failures.items():
         warn(f"{url}: {reason}")
     if tally.is_full:
-        warn(str(IndexFull()))
+        warn("The index is full: raise search.index.max_pages or max_megabytes, or remove pages.")
     summary = (
         f"{tally.indexed:,} indexed, {tally.failed:,} failed, {tally.removed:,} removed, "
         f"{tally.skipped:,} skipped. Pages in the index: {writer.pages:,}."
@@ -67,6 +67,13 @@ async def _read(gateway: Gateway, arguments: argparse.Namespace) -> int:
     _report(arguments, {**asdict(tally), "pages": writer.pages}, summary)
     all_failed = tally.failed and not tally.indexed
     return int(bool(all_failed or tally.is_full or tally.failures.keys() & urls))
+
+
+async def _still_stands(job: Job, writer: Writer) -> bool:
+    """False once the operator has removed some of its pages, or deleted the index."""
+    removals = await wishes.removals(writer.index.store)
+    was_cut = any(removals.keep_out(url, url, job.created_at) for url in (*job.done, *job.todo))
+    return not was_cut and (writer.pages > 0 or not job.tally.indexed)
 
 
 async def _crawl_with_progress(gateway: Gateway, writer: Writer, job: Job) -> None:

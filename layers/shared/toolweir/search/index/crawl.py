@@ -13,8 +13,9 @@ from toolweir.search.index.jobs import LEARNED, MAX_FAILURES_KEPT, NAMED, Job, T
 from toolweir.search.index.lanes import Lanes
 from toolweir.search.index.reading import Reader, is_passing
 from toolweir.search.index.sitemaps import Link
-from toolweir.search.index.writer import IndexFull, Writer
+from toolweir.search.index.writer import Writer
 from toolweir.settings.index import MAX_PAGES
+from toolweir.store.base import StoreUnavailable
 
 MAX_LIST_DEPTH = 4
 MAX_TRIES = 3
@@ -88,6 +89,8 @@ class Crawl:
             return 0
         try:
             found = await self._reader.read(task)
+        except StoreUnavailable:
+            raise
         except ApiError as error:
             if is_passing(error) and task.tries + 1 < MAX_TRIES:
                 self._job.todo[url] = task._replace(tries=task.tries + 1)
@@ -108,20 +111,16 @@ class Crawl:
             return False
         if task.may_be_list or self._writer.has_room(task.origin) or await self._is_held(task):
             return True
-        self._job.tally.failed += 1
-        self._job.tally.is_full = True
+        self._turn_away()
         return False
 
     async def _take_page(self, task: Task, document: Document) -> None:
         if self._removals.keep_out(document.final_url, task.origin, task.asked_at):
             self._job.tally.skipped += 1
-            return
-        try:
-            await self._writer.add(document, task.origin)
+        elif await self._writer.add(document, task.origin):
             self._job.tally.indexed += 1
-        except IndexFull:
-            self._job.tally.failed += 1
-            self._job.tally.is_full = True
+        else:
+            self._turn_away()
 
     async def _take_list(self, task: Task, links: Sequence[Link]) -> None:
         job = self._job
@@ -169,6 +168,10 @@ class Crawl:
         is_named = self._job.kind == "add" and not task.depth
         if is_named or len(tally.failures) < MAX_FAILURES_KEPT:
             tally.failures[task.url] = reason
+
+    def _turn_away(self) -> None:
+        self._job.tally.failed += 1
+        self._job.tally.is_full = True
 
     def _finish(self, task: Task) -> None:
         del self._job.todo[task.url]

@@ -1,6 +1,7 @@
 """BM25 over title and body, with term proximity and pseudo-relevance feedback."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
@@ -15,6 +16,7 @@ from toolweir.search.index.terms import LANGUAGES, STOP_WORDS, language_of, stem
 from toolweir.search.query import Query
 
 MAX_WORDS = 32
+_ACRONYM = re.compile(r"\b(?!AND\b|OR\b|NOT\b)[A-Z]{2,}\b")
 _TITLE_WEIGHT = 0.5
 # The sequential dependence model gives ordered pairs 0.10, where single terms have 0.85.
 _PAIR_WEIGHT = 0.12
@@ -41,9 +43,11 @@ def best_entries(searcher: Searcher, query: Query) -> list[Entry]:
 
 
 def _content_words(query: Query) -> dict[int, str]:
-    """By position. Stop words count only in a query that has nothing else."""
+    """By position. Stop words count only as acronyms, or in a query that has nothing else."""
     every = dict(enumerate(words(query.text)))
     stop_words = STOP_WORDS[language_of([*every.values()], query.lang)]
+    if not query.text.isupper():
+        stop_words -= {acronym.lower() for acronym in _ACRONYM.findall(query.text)}
     kept = {place: word for place, word in every.items() if word not in stop_words} or every
     return dict([*kept.items()][:MAX_WORDS])
 
@@ -89,7 +93,7 @@ def _evidence(searcher: Searcher, placed: dict[int, str]) -> Iterator[tantivy.Qu
 
 def _boosts(searcher: Searcher, field: str, forms: Sequence[tuple[str, ...]]) -> dict[str, float]:
     """Gives a word's stems one rarity; else pages in the rarer language would always win."""
-    boosts = {}
+    boosts: dict[str, float] = {}
     for word_stems in forms:
         pages = {stem: searcher.doc_freq(field, stem) for stem in word_stems}
         shared = _rarity(searcher, sum(pages.values()))

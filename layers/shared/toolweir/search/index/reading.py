@@ -12,6 +12,7 @@ from toolweir.fetch.failures import failed, refused
 from toolweir.fetch.robots import MAX_ROBOTS_BYTES
 from toolweir.fetch.service import Fetcher
 from toolweir.fetch.urls import Target, parse_url, site_of
+from toolweir.search.addresses import without_tracking
 from toolweir.search.index.jobs import LEARNED, NAMED, Task
 from toolweir.search.index.lanes import AT_ONCE
 from toolweir.search.index.sitemaps import MAX_LIST_BYTES, Link, parse_list
@@ -21,7 +22,7 @@ PAGE_SECONDS = 20
 LIST_SECONDS = 60
 # Not the owner that verification uses: a hit must be checked against a download of its own.
 _OWNER = "\x1findex"
-_LIST_HINT = re.compile(r"sitemap|feed|rss|atom|\.xml|\.gz|robots\.txt", re.IGNORECASE)
+_LIST_HINT = re.compile(r"sitemap|\b(?:feed|rss|atom|xml|gz|robots\.txt)/?$", re.IGNORECASE)
 _NEVER_LISTS = ("text/html", "application/xhtml+xml", "application/pdf")
 
 
@@ -135,6 +136,6 @@ def _links_in(body: bytes, url: str) -> list[Link] | None:
 
 def _normalised(url: str) -> str:
     try:
-        return parse_url(url).url
+        return without_tracking(parse_url(url).url)
     except ApiError:
         return url[:200]  # it fails in its turn, and is reported then

@@ -42,7 +42,10 @@ class Removal:
         return ItemKey(_REMOVALS, digest(self.target, self.is_site))
 
     def covers(self, url: str) -> bool:
-        return within(url, self.target) if self.is_site else url == self.target
+        try:
+            return within(url, self.target) if self.is_site else url == self.target
+        except ValueError:  # a list may hold anything
+            return False
 
     def overrides(self, asked_at: float) -> bool:
         return self.at_ms > _ms(asked_at)

@@ -19,11 +19,6 @@ from toolweir.search.index.wishes import Removal
 Change = tuple[tantivy.Query, tantivy.Document | None]
 
 
-class IndexFull(Exception):
-    def __str__(self) -> str:
-        return "The index is full: raise search.index.max_pages or max_megabytes, or remove pages."
-
-
 class Writer:
     def __init__(self, index: Index) -> None:
         self.index = index
@@ -61,8 +56,8 @@ class Writer:
         older = between("read_at", None, int(moment))
         return await asyncio.to_thread(lambda: _entries(self._folder.searcher(), older))
 
-    async def add(self, document: Document, origin: str) -> None:
-        """Replaces what its addresses held. Raises IndexFull."""
+    async def add(self, document: Document, origin: str) -> bool:
+        """Replaces what its addresses held. False if it is new and the index is full."""
         urls = [document.final_url, document.hops[0]]
         known = next(filter(None, await self.find(urls)), None)
         if known and origin == LEARNED:
@@ -70,9 +65,10 @@ class Writer:
         page = await asyncio.to_thread(to_tantivy, document, origin, self.index.store.now())
         if not known:
             if not self.has_room(origin):
-                raise IndexFull
+                return False
             self._new_urls.add(document.final_url)
         self._changes.append((any_of(term("address", url) for url in urls), page))
+        return True
 
     def drop(self, url: str) -> None:
         self._changes.append((term("address", url), None))

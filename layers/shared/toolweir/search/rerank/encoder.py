@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 from tokenizers import Tokenizer, Truncation
 
 from toolweir.settings.base import SettingsError
