@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 import trustme
 
@@ -127,6 +129,40 @@ async def test_a_dripping_body_meets_the_deadline(download_from):
     with pytest.raises(ApiError) as caught:
         await download_from(sending(OK + b"\r\n", b"x", pause=0.02), seconds=0.3)
     assert (caught.value.status, caught.value.details["reason"]) == (502, "timeout")
+
+
+async def test_robots_txt_and_the_page_share_a_connection(fetcher, site, network):
+    site.page("/robots.txt", "User-agent: *\nDisallow: /private", "text/plain")
+    site.page("/a", "Here.", "text/plain")
+    await fetcher.download("http://news.example/a", robots=True)
+    assert (len(site.requests), len(network.dialled)) == (2, 1)
+
+
+async def test_a_fetch_cancelled_at_any_moment_leaves_no_socket_open(open_fetcher, network):
+    connected = set()
+
+    async def answer_and_wait(reader, writer):
+        connected.add(writer)
+        try:
+            writer.write(OK + b"Content-Length: 5\r\n\r\nHello")
+            await reader.read()
+        finally:
+            connected.remove(writer)
+
+    async with raw_server(answer_and_wait) as port:
+        network.host("raw.example", port)
+        for turns in range(40):
+            fetcher = open_fetcher()
+            download = asyncio.create_task(fetcher.download("http://raw.example/"))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            download.cancel()
+            await asyncio.wait([download])
+            await fetcher.close()
+        assert not download.cancelled(), "the last should have had time to finish"
+        async with asyncio.timeout(30):
+            while connected:
+                await asyncio.sleep(0.01)
 
 
 async def test_a_kept_connection_that_the_server_drops_is_replaced(open_fetcher, network):

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
 from protego import Protego
 
@@ -45,7 +44,7 @@ class Robots:
         return (await asyncio.to_thread(_parse, await self._rules(target))).crawl_delay("*")
 
     async def _rules(self, target: Target) -> bytes:
-        url = replace(target, path="/robots.txt").url
+        url = f"{target.origin}/robots.txt"
         return await self._sharing.run(url, "", lambda: self._cached_or_downloaded(url))
 
     async def _cached_or_downloaded(self, url: str) -> bytes:

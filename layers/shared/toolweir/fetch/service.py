@@ -117,7 +117,7 @@ class Fetcher:
         return self.dialler.is_opened(target.host, target.port)
 
     async def close(self) -> None:
-        await self._connections.close()
+        self._connections.close()
         await self._workers.close()
 
     async def _follow(

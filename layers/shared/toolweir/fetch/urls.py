@@ -43,8 +43,12 @@ class Target:
         return endpoint(self.host, self.port).removesuffix(f":{DEFAULT_PORTS[self.scheme]}")
 
     @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.authority}"
+
+    @property
     def url(self) -> str:
-        return f"{self.scheme}://{self.authority}{self.path}"
+        return self.origin + self.path
 
 
 # Awaited for the first URL and for each hop, before it is dialled; raises ApiError to refuse.
@@ -86,7 +90,7 @@ def join_url(base: Target, reference: str) -> Target:
     if reference.startswith("//"):
         return parse_url(f"{base.scheme}:{reference}")
     if reference.startswith("/"):
-        return parse_url(f"{base.scheme}://{base.authority}{reference}")
+        return parse_url(base.origin + reference)
     return parse_url(urljoin(base.url, reference))
 
 
