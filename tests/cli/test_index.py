@@ -60,7 +60,9 @@ def test_a_running_gateway_finds_what_another_process_adds(operator, site, start
     assert urls("bees") == []
     for name in ("ants", "moths"):
         url = site.page(f"/{name}", article(name))
+        edition = gateway.gateway.index.edition()
         operator.json("index", "add", url)
+        assert gateway.gateway.index.edition() != edition
         assert urls(name) == [url]
 
 

@@ -90,6 +90,8 @@ async def _crawl_with_progress(gateway: Gateway, writer: Writer, job: Job) -> No
             bar.close()
             warn("Interrupted. The same command goes on from here.")
             raise
+        finally:
+            gateway.index.begin_edition()
 
 
 async def _remove(gateway: Gateway, arguments: argparse.Namespace) -> int:
@@ -102,6 +104,7 @@ async def _remove(gateway: Gateway, arguments: argparse.Namespace) -> int:
     writer = await Writer.open(gateway.index)
     before = writer.pages
     counts = await writer.remove(removals)
+    gateway.index.begin_edition()
     hint = "" if arguments.site else " To remove a whole site, add --site."
     for target, count in zip(targets, counts, strict=True):
         if not count:

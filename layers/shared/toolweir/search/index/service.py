@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 SNAPSHOT_CHECK_SECONDS = 30
+_EDITION = "edition"
 
 
 class Index:
@@ -61,6 +63,17 @@ class Index:
         if not self.path("reader").exists():
             return 0, 0
         return await asyncio.to_thread(lambda: (self._folder.pages(), self._folder.size()))
+
+    def edition(self) -> int:
+        """Changes when a command changes the local index. Part of a cached answer's key."""
+        try:
+            return (self.path("reader") / _EDITION).stat().st_mtime_ns
+        except OSError:
+            return 0
+
+    def begin_edition(self) -> None:
+        with suppress(FileNotFoundError):
+            (self.path("reader") / _EDITION).touch()
 
     async def close(self) -> None:
         if self._copying:

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from toolweir.search.rerank.model_files import ModelFiles, locate
 from toolweir.settings.base import SettingsError
 from toolweir.settings.index import RerankSettings
 
@@ -55,9 +56,14 @@ class LocalReranker:
 
     def _load(self) -> None:
         try:
-            from toolweir.search.rerank.encoder import CrossEncoder
-
-            self._encoder.set_result(CrossEncoder(self.model, self._settings))
+            files = locate(self.model, self._settings.file)
+            # Not on this daemon: Python aborts if it exits while one is inside ONNX Runtime.
+            self._encoder.set_result(self._thread.submit(self._build, files).result())
         except Exception as error:
             log.warning("The reranker %s did not load: %s", self.model, error)
             self._encoder.set_exception(error)
+
+    def _build(self, files: ModelFiles) -> "CrossEncoder":
+        from toolweir.search.rerank.encoder import CrossEncoder
+
+        return CrossEncoder(files, self._settings.max_tokens)

@@ -9,6 +9,7 @@ import orjson
 from pydantic import BaseModel, Field
 
 from toolweir.errors import ApiError
+from toolweir.search.rerank.model_files import locate
 from toolweir.settings.base import SettingsError
 from toolweir.settings.index import RerankSettings
 from toolweir.settings.root import Settings
@@ -73,4 +74,4 @@ def _encoder(settings: RerankSettings) -> "CrossEncoder":
         raise SettingsError("search.rerank.model is not set")
     from toolweir.search.rerank.encoder import CrossEncoder
 
-    return CrossEncoder(settings.model, settings)
+    return CrossEncoder(locate(settings.model, settings.file), settings.max_tokens)
