@@ -1,6 +1,5 @@
 """Accounts: their balance, and what an operator can do to them."""
 
-from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -11,6 +10,7 @@ from toolweir.errors import ApiError
 from toolweir.money import to_micro, to_usd
 from toolweir.store.base import (
     ABSENT,
+    LAST,
     Compare,
     ConditionFailed,
     Item,
@@ -65,6 +65,7 @@ class Standing:
 
 
 class Posted(NamedTuple):
+    account: str
     entry_id: str
     repeated: bool
 
@@ -90,9 +91,14 @@ class Accounts:
             raise ApiError("not_found", f"There is no account named {account!r}.")
         return account
 
-    async def names(self, first: str = "") -> AsyncIterator[str]:
-        async for item in scan(self._store, _ROSTER, first):
-            yield item.key.sort
+    async def names(self) -> list[str]:
+        return [item.key.sort async for item in scan(self._store, _ROSTER)]
+
+    async def page(self, first: str, size: int) -> tuple[list[str], str | None]:
+        """Names from `first` on, and the one that starts the next page."""
+        items = await self._store.range(_ROSTER, min(first, LAST), limit=size + 1)
+        names = [item.key.sort for item in items]
+        return names[:size], names[size] if len(names) > size else None
 
     async def credit(self, name: str, payment: Payment) -> Posted:
         return await self._post(account_name(name), "credit", payment)
@@ -100,9 +106,8 @@ class Accounts:
     async def debit(self, name: str, payment: Payment) -> Posted:
         return await self._post(await self.known(name), "debit", payment)
 
-    async def set_suspended(self, name: str, suspended: bool) -> None:
-        key = account_key(await self.known(name))
-        await self._store.write(Update(key, set={"suspended": suspended}))
+    async def set_suspended(self, account: str, suspended: bool) -> None:
+        await self._store.write(Update(account_key(account), set={"suspended": suspended}))
 
     async def _post(
         self, account: str, kind: Literal["credit", "debit"], payment: Payment
@@ -133,8 +138,8 @@ class Accounts:
             if first["amount"] != amount:
                 message = f"This reference was used for {dollars(first['amount'])}."
                 raise ApiError("idempotency_key_reused", message) from None
-            return Posted(first["entry_id"], repeated=first["entry_id"] != entry.id)
-        return Posted(entry.id, repeated=False)
+            return Posted(account, first["entry_id"], repeated=first["entry_id"] != entry.id)
+        return Posted(account, entry.id, repeated=False)
 
 
 def account_key(account: str) -> ItemKey:

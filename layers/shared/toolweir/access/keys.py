@@ -96,8 +96,8 @@ class Keys:
         )
         return NewKey(_read(item), secret)
 
-    async def any(self) -> bool:
-        return bool(await self._store.range(_ROSTER, limit=1))
+    async def any(self, account: str | None = None) -> bool:
+        return bool(await self._store.range(_ROSTER, *_roster_range(account), limit=1))
 
     async def identify(self, secret: str) -> Key:
         key_id, hashed = _id_and_hash(secret)
@@ -128,8 +128,7 @@ class Keys:
         self, account: str | None = None, *, include_revoked: bool = False
     ) -> list[Key]:
         """Newest first."""
-        first = "" if account is None else f"{account_name(account)}#"
-        roster = scan(self._store, _ROSTER, first, first + LAST)
+        roster = scan(self._store, _ROSTER, *_roster_range(account))
         ids = [item.key.sort.rpartition("#")[2] async for item in roster]
         keys: list[Key] = []
         for start in range(0, len(ids), PAGE_SIZE):
@@ -156,6 +155,11 @@ def noting_model_call(key: Key, now: float) -> Update:
 
 def _setting(key: Key, **attributes: int | str) -> Update:
     return Update(_item_key(key.id), set=attributes, when=[PRESENT])
+
+
+def _roster_range(account: str | None) -> tuple[str, str]:
+    first = "" if account is None else f"{account_name(account)}#"
+    return first, first + LAST
 
 
 def _item_key(key_id: str) -> ItemKey:

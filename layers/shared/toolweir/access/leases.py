@@ -43,7 +43,8 @@ class Leases:
         current: Claim | None = claim
         while current and current.token == claim.token:
             try:
-                return await self._close(current)
+                await self._close(current)
+                return
             except ConditionFailed as refusal:
                 current = Claim.read(refusal.failed[claim.key])
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from toolweir.store.base import ABSENT, LAST, Item, ItemKey, Put, Store, scan
+from toolweir.store.base import ABSENT, LAST, ItemKey, Put, Store, scan
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,7 @@ async def entries(
     """Oldest first."""
     last = LAST if before is None else _sortable(microseconds(before))
     async for item in scan(store, _partition(account), _sortable(microseconds(since)), last):
-        yield _read(item)
-
-
-def _read(item: Item) -> Entry:
-    return Entry(**item.attributes)
+        yield Entry(**item.attributes)
 
 
 def _partition(account: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from toolweir import telemetry
-from toolweir.access.accounts import account_key, allowance_key, moving
+from toolweir.access.accounts import Standing, account_key, allowance_key, moving
 from toolweir.access.budgets import ceiling_budget
 from toolweir.access.caller import Caller
 from toolweir.access.charges import call_entry, charged_key, marking_charged
@@ -89,9 +89,9 @@ class Meter:
     def can_pay(self, caller: Caller, kind: ToolKind) -> bool:
         return not caller.standing.metered or caller.standing.available >= self.prices[kind]
 
-    def free_calls_left(self, used: dict[ItemKey, int], account: str) -> int:
-        month = allowance_key(account, self._store.now())
-        return max(0, self._billing.free_calls_per_month - used.get(month, 0))
+    def free_calls_left(self, standing: Standing) -> int:
+        month = allowance_key(standing.account, self._store.now())
+        return max(0, self._billing.free_calls_per_month - standing.used.get(month, 0))
 
     async def turn_calls_used(self, key: Key) -> dict[ItemKey, int]:
         turn = self._turn(key, self._store.now())
@@ -185,5 +185,4 @@ class Meter:
         return entry, tally
 
     def _show_free_calls(self, caller: Caller) -> None:
-        left = self.free_calls_left(caller.standing.used, caller.account)
-        caller.headers[FREE_REMAINING] = str(left)
+        caller.headers[FREE_REMAINING] = str(self.free_calls_left(caller.standing))

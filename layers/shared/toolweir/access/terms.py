@@ -5,7 +5,14 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+)
 
 from toolweir.settings.access import AccountName
 from toolweir.settings.base import Level, Words
@@ -16,12 +23,16 @@ _SPAN_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def _assume_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year <= 2999:
+        raise ValueError("must be between the years 1970 and 2999")
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 Moment = Annotated[datetime, AfterValidator(_assume_utc)]
-Tag = Annotated[str, Field(min_length=1, max_length=32)]
-Tags = Annotated[tuple[Tag, ...], Field(max_length=16)]
+Tag = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=32)]
+Tags = Annotated[
+    tuple[Tag, ...], Field(max_length=16), AfterValidator(lambda tags: tuple(dict.fromkeys(tags)))
+]
 Rate = Annotated[int, Field(ge=1, le=1_000_000_000)]
 
 

@@ -38,7 +38,7 @@ def _none_if_off(value: Any) -> Any:
 
 def compile_pattern(pattern: str) -> Callable[[str], object]:
     """A search in any case. RE2 takes linear time, whatever the pattern and the text."""
-    import re2
+    import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
     options.case_sensitive = False

@@ -1,3 +1,84 @@
-from fastapi import APIRouter
+"""An account's own usage, receipt, balance and keys."""
+
+from fastapi import APIRouter, Request, Response
+
+from toolweir.access import reports, views
+from toolweir.access.terms import Tags
+from toolweir.api.auth import authenticate
+from toolweir.api.documented import Documented
+from toolweir.api.edge import gateway_of
+from toolweir.api.messages import json_reply, read_body, read_query
+from toolweir.wire import ReplyBody, RequestBody
 
 router = APIRouter()
+
+
+class KeysQuery(RequestBody):
+    include_revoked: bool = False
+
+
+class NewTags(RequestBody):
+    tags: Tags
+
+
+class Tagged(ReplyBody):
+    id: str
+    tags: list[str]
+
+
+@router.get("/v1/usage")
+@Documented({200: reports.UsageReport}, query=reports.UsageQuery)
+async def usage(request: Request) -> Response:
+    """Sums the account's model calls by day, key, model or label."""
+    caller = await authenticate(request)
+    query = read_query(request, reports.UsageQuery)
+    report = await reports.usage_report(gateway_of(request).store, caller.account, query)
+    return json_reply(report.model_dump(by_alias=True))
+
+
+@router.get("/v1/receipt")
+@Documented({200: reports.Receipt}, query=reports.ReceiptQuery)
+async def receipt(request: Request) -> Response:
+    """Sums the model calls of a session, or since a time."""
+    caller = await authenticate(request)
+    query = read_query(request, reports.ReceiptQuery)
+    report = await reports.receipt(gateway_of(request).store, caller.account, query)
+    return json_reply(report.model_dump(by_alias=True))
+
+
+@router.get("/v1/balance")
+@Documented({200: views.Balance})
+async def balance(request: Request) -> Response:
+    """Gives the account's balance, free calls, caps and prices."""
+    caller = await authenticate(request)
+    return json_reply(await views.balance(gateway_of(request).access, caller.account))
+
+
+@router.get("/v1/keys")
+@Documented({200: views.KeyList}, query=KeysQuery)
+async def list_keys(request: Request) -> Response:
+    """Lists the account's keys, newest first, without their secrets."""
+    caller, access = await authenticate(request), gateway_of(request).access
+    query = read_query(request, KeysQuery)
+    keys = await access.keys.listed(caller.account, include_revoked=query.include_revoked)
+    return json_reply(views.key_list(keys, access.store.now(), caller.key))
+
+
+@router.patch("/v1/keys/{id}")
+@Documented({200: Tagged}, body=NewTags)
+async def set_tags(request: Request) -> Response:
+    """Replaces a key's tags."""
+    caller, keys = await authenticate(request), gateway_of(request).access.keys
+    body = await read_body(request, NewTags)
+    key = await keys.get(request.path_params["id"], caller.account)
+    await keys.set_tags(key, body.tags)
+    return json_reply(Tagged(id=key.id, tags=list(body.tags)))
+
+
+@router.post("/v1/keys/self/revoke")
+@Documented({200: views.Revoked})
+async def revoke_own_key(request: Request) -> Response:
+    """Revokes the calling key."""
+    caller = await authenticate(request)
+    await gateway_of(request).access.keys.revoke(caller.key)
+    return json_reply(views.Revoked(revoked=True, id=caller.key.id))

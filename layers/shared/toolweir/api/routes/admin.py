@@ -1,3 +1,167 @@
-from fastapi import APIRouter
+"""`/admin/v1`: the operator's key and account commands, under a key of their own."""
 
-router = APIRouter()
+import asyncio
+import hmac
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from toolweir.access import views
+from toolweir.access.gate import Access
+from toolweir.access.terms import KeyTerms, Payment
+from toolweir.api.auth import bearer_token
+from toolweir.api.documented import Documented
+from toolweir.api.edge import gateway_of
+from toolweir.api.messages import json_reply, read_body, read_json, read_query
+from toolweir.errors import ApiError, invalid_fields
+from toolweir.settings.access import MIN_ADMIN_KEY_CHARS
+from toolweir.wire import ReplyBody, RequestBody, parse
+
+router = APIRouter(prefix="/admin/v1")
+_PAYMENT_HEADERS = {"Idempotency-Key": "Stands in for `reference`; one of the two is required."}
+_PAYMENT = Documented(
+    {200: views.BalanceAfterPayment}, body=Payment, headers=_PAYMENT_HEADERS, errors=(409,)
+)
+
+
+class AllKeysQuery(RequestBody):
+    account: str | None = None
+    include_revoked: bool = False
+
+
+class AccountsQuery(RequestBody):
+    start: str = Field(default="", max_length=128, description="The last page's `next`.")
+    limit: int = Field(default=100, ge=1, le=500)
+
+
+class AccountList(ReplyBody):
+    data: list[views.Balance]
+    next: str | None
+
+
+class Purged(ReplyBody):
+    account: str
+    runs_erased: int
+
+
+@router.post("/keys")
+@Documented({201: views.CreatedKey}, body=KeyTerms, errors=(404,))
+async def admin_create_key(request: Request) -> Response:
+    """Makes a key, and its account if that is new. The secret is shown only here."""
+    access = await _as_admin(request)
+    terms = await read_body(request, KeyTerms)
+    return json_reply(views.created_key(await access.keys.create(**dict(terms))), 201)
+
+
+@router.get("/keys")
+@Documented({200: views.KeyList}, query=AllKeysQuery, errors=(404,))
+async def admin_list_keys(request: Request) -> Response:
+    """Lists the keys of one account, or of all."""
+    access = await _as_admin(request)
+    query = read_query(request, AllKeysQuery)
+    keys = await access.keys.listed(query.account, include_revoked=query.include_revoked)
+    return json_reply(views.key_list(keys, access.store.now()))
+
+
+@router.post("/keys/{id}/revoke")
+@Documented({200: views.Revoked})
+async def admin_revoke_key(request: Request) -> Response:
+    """Revokes a key."""
+    access = await _as_admin(request)
+    key = await access.keys.get(request.path_params["id"])
+    await access.keys.revoke(key)
+    return json_reply(views.Revoked(revoked=True, id=key.id))
+
+
+@router.get("/accounts")
+@Documented({200: AccountList}, query=AccountsQuery, errors=(404,))
+async def admin_list_accounts(request: Request) -> Response:
+    """Lists accounts by name, a page at a time."""
+    access = await _as_admin(request)
+    query = read_query(request, AccountsQuery)
+    names, following = await access.accounts.page(query.start, query.limit)
+    data = await asyncio.gather(*(views.balance(access, name) for name in names))
+    return json_reply(AccountList(data=data, next=following))
+
+
+@router.get("/accounts/{account}")
+@Documented({200: views.Balance})
+async def admin_show_account(request: Request) -> Response:
+    """Gives an account's balance, free calls and caps."""
+    access = await _as_admin(request)
+    account = await access.accounts.known(request.path_params["account"])
+    return json_reply(await views.balance(access, account))
+
+
+@router.post("/accounts/{account}/credit")
+@_PAYMENT
+async def admin_credit(request: Request) -> Response:
+    """Adds to a balance, once for each reference."""
+    access = await _as_admin(request)
+    posted = await access.accounts.credit(request.path_params["account"], await _payment(request))
+    return json_reply(await views.balance_after(access, posted))
+
+
+@router.post("/accounts/{account}/debit")
+@_PAYMENT
+async def admin_debit(request: Request) -> Response:
+    """Takes from a balance, once for each reference."""
+    access = await _as_admin(request)
+    posted = await access.accounts.debit(request.path_params["account"], await _payment(request))
+    return json_reply(await views.balance_after(access, posted))
+
+
+@router.post("/accounts/{account}/suspend")
+@Documented({200: views.Balance})
+async def admin_suspend(request: Request) -> Response:
+    """Refuses all of an account's keys, and stops its running work at the next model call."""
+    return await _set_suspended(request, True)
+
+
+@router.post("/accounts/{account}/resume")
+@Documented({200: views.Balance})
+async def admin_resume(request: Request) -> Response:
+    """Lifts a suspension."""
+    return await _set_suspended(request, False)
+
+
+@router.post("/accounts/{account}/purge")
+@Documented({200: Purged})
+async def admin_purge(request: Request) -> Response:
+    """Erases an account's prompts and runs. Its ledger stays."""
+    access = await _as_admin(request)
+    account = await access.accounts.known(request.path_params["account"])
+    erased = await gateway_of(request).runs.purge(account)
+    return json_reply(Purged(account=account, runs_erased=erased))
+
+
+async def _as_admin(request: Request) -> Access:
+    gateway = gateway_of(request)
+    admin = gateway.settings.admin
+    secret = admin.key.get_secret_value().strip() if admin.key else None
+    if not secret and admin.key_env:
+        secret = await gateway.secrets.get(admin.key_env)
+    if not secret or len(secret) < MIN_ADMIN_KEY_CHARS:
+        raise ApiError(
+            "not_found",
+            "The admin API is off: admin.key or admin.key_env must give a key of at least "
+            f"{MIN_ADMIN_KEY_CHARS} characters.",
+        )
+    if not hmac.compare_digest(bearer_token(request).encode(), secret.encode()):
+        raise ApiError("invalid_api_key", "This is not the admin key.")
+    return gateway.access
+
+
+async def _payment(request: Request) -> Payment:
+    fields = await read_json(request)
+    reference = fields.get("reference") or request.headers.get("idempotency-key")
+    if not reference:
+        raise invalid_fields({"reference": "is required, so that a repeat changes nothing"})
+    return parse(Payment, fields | {"reference": reference})
+
+
+async def _set_suspended(request: Request, suspended: bool) -> Response:
+    access = await _as_admin(request)
+    account = await access.accounts.known(request.path_params["account"])
+    await access.accounts.set_suspended(account, suspended)
+    return json_reply(await views.balance(access, account))

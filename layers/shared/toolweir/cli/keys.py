@@ -1,0 +1,95 @@
+"""`toolweir keys`."""
+
+from argparse import ArgumentParser, Namespace
+
+from toolweir.access import views
+from toolweir.access.keys import PREFIX
+from toolweir.access.terms import KeyTerms
+from toolweir.cli.terminal import show, show_json, show_table, warn
+from toolweir.gateway import Gateway
+from toolweir.settings.base import LEVELS
+
+
+def configure(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    create = actions.add_parser("create", help="make a key and print it, once")
+    create.set_defaults(action=_create)
+    create.add_argument("--account", metavar="A", help="made if new; default: one of its own")
+    create.add_argument("--level", help=f"{', '.join(LEVELS)}; default l1_http")
+    create.add_argument("--per-minute", metavar="N", help="requests; default 120")
+    create.add_argument("--per-hour", metavar="N", help="requests; default 3000")
+    create.add_argument("--google", action="store_true", help="allow Google mode")
+    create.add_argument("--aliases", metavar="A,B", help="the only model aliases that it may use")
+    create.add_argument(
+        "--expires", dest="expires_at", metavar="WHEN", help="YYYY-MM-DD, a time, or a span (30d)"
+    )
+    create.add_argument("--label", help="a name to know it by")
+    create.add_argument("--app", help="groups its usage with other keys of this app")
+    create.add_argument("--tag", dest="tags", action="append", metavar="TAG", help="repeatable")
+
+    listing = actions.add_parser("list", help="list keys, newest first")
+    listing.set_defaults(action=_list)
+    listing.add_argument("--account", metavar="A")
+
+    revoke = actions.add_parser("revoke", help="refuse a key from its next request on")
+    revoke.set_defaults(action=_revoke)
+    revoke.add_argument("id", metavar="ID", help="the key's id, or the key itself")
+
+    for action in (create, listing, revoke):
+        action.add_argument("--json", action="store_true")
+
+
+async def run(gateway: Gateway, arguments: Namespace) -> None:
+    await arguments.action(gateway, arguments)
+
+
+async def _create(gateway: Gateway, arguments: Namespace) -> None:
+    terms = {name: getattr(arguments, name) for name in KeyTerms.model_fields}
+    new = await gateway.access.keys.create(**terms)
+    if unknown := [name for name in new.key.aliases or () if name not in gateway.settings.models]:
+        warn(f"toolweir: the settings have no alias named {', '.join(unknown)}")
+    if arguments.json:
+        show_json(views.created_key(new).to_wire())
+    else:
+        show(new.secret)
+        warn(f"Key {new.key.id} of account {new.key.account}. It will not be shown again.")
+
+
+async def _list(gateway: Gateway, arguments: Namespace) -> None:
+    keys = await gateway.access.keys.listed(arguments.account, include_revoked=True)
+    listed = views.key_list(keys, gateway.store.now())
+    if arguments.json:
+        show_json(listed.to_wire())
+        return
+    show_table(
+        ("ID", "KEY", "ACCOUNT", "LEVEL", "MIN/HOUR", "STATE", "LAST USED", "LABEL"),
+        [
+            (
+                *(key.id, key.prefix, key.account, key.level),
+                f"{key.per_minute}/{key.per_hour}",
+                _state(key),
+                key.last_used_at or "never",
+                key.label or "",
+            )
+            for key in listed.data
+        ],
+    )
+
+
+async def _revoke(gateway: Gateway, arguments: Namespace) -> None:
+    keys, given = gateway.access.keys, arguments.id.strip()
+    key = await (keys.identify(given) if given.startswith(PREFIX) else keys.get(given))
+    await keys.revoke(key)
+    if arguments.json:
+        show_json(views.Revoked(revoked=True, id=key.id).to_wire())
+    else:
+        show(f"Revoked key {key.id} of account {key.account}.")
+
+
+def _state(key: views.KeyView) -> str:
+    if key.revoked_at:
+        return "revoked"
+    if not key.enabled:
+        return "expired"
+    return f"until {key.expires_at}" if key.expires_at else "active"
