@@ -13,9 +13,13 @@ from toolweir.search.verify import Verified
 class Finding:
     """A verified page, with the votes of every lead that reached it."""
 
-    claim: Candidate
+    lead: Lead
     page: Verified
     votes: dict[str, float]
+
+    @property
+    def claim(self) -> Candidate:
+        return self.lead.candidate
 
 
 def distinct(verified: Iterable[tuple[Lead, Verified]]) -> list[Finding]:
@@ -26,7 +30,7 @@ def distinct(verified: Iterable[tuple[Lead, Verified]]) -> list[Finding]:
         marks = list(_marks(lead.candidate, page))
         finding = next((by_mark[mark] for mark in marks if mark in by_mark), None)
         if finding is None:
-            finding = Finding(lead.candidate, page, {})
+            finding = Finding(lead, page, {})
             findings.append(finding)
         for source, vote in lead.votes.items():
             finding.votes[source] = max(vote, finding.votes.get(source, 0))

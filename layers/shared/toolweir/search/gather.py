@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
+from asyncio import FIRST_COMPLETED
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from toolweir.errors import ApiError
@@ -26,10 +27,10 @@ log = logging.getLogger(__name__)
 # is waited for only so long once others can take its place; the rest is for ranking.
 _SOURCES_SHARE = 0.66
 _PATIENCE_SHARE = 0.55
-_VERIFY_SHARE = 0.88
+_VERIFY_SHARE = 0.86
 # Once the best are verified, the spares get this long to finish and compete with them.
 _SPARES_SECONDS = 0.15
-_READS_PER_WANTED = 2
+_READS_PER_WANTED = 3
 
 
 class Asked(NamedTuple):
@@ -37,14 +38,13 @@ class Asked(NamedTuple):
     ask: Callable[[float], Awaitable[Sequence[Candidate]]]
 
 
-@dataclass
-class Gathered:
+class Gathered(NamedTuple):
     # In the sources' fused order.
-    findings: list[Finding] = field(default_factory=list)
-    failures: dict[str, str] = field(default_factory=dict)
-    dropped: Counter[str] = field(default_factory=Counter)
+    findings: list[Finding]
+    failures: dict[str, str]
+    dropped: Counter[str]
     # Leads that could have been results, had their pages answered in time.
-    unchecked: int = 0
+    unchecked: int
 
 
 class _Check(NamedTuple):
@@ -65,34 +65,33 @@ class Gathering:
         self._pool = pool
         self._leads = Leads()
         self._checks: dict[Lead, _Check] = {}
-        self._outcome = Gathered()
+        self._failures: dict[str, str] = {}
+        self._dropped: Counter[str] = Counter()
 
     async def run(self, sources: Mapping[str, Asked], started: float, seconds: float) -> Gathered:
-        deadline = started + seconds * _VERIFY_SHARE
+        deadline, patience = started + seconds * _VERIFY_SHARE, seconds * _PATIENCE_SHARE
         sources_seconds = started + seconds * _SOURCES_SHARE - time.monotonic()
         asking = [
             asyncio.create_task(self._ask(name, source, sources_seconds))
             for name, source in sources.items()
         ]
         try:
-            while (now := time.monotonic()) < deadline:
-                self._start_checks(deadline)
-                running = [task for task in (*asking, *self._tasks()) if not task.done()]
-                if not running:
-                    break
+            while True:
+                now, leads = time.monotonic(), self._leads.best_first()
+                findings = distinct(self._verified(leads))
+                if now < deadline:
+                    self._start_checks(leads, len(findings), deadline - now)
+                rivals = self._rivals(leads, findings)
                 until = deadline
-                if all(task.done() for task in asking) and len(self._findings()) >= self._needed:
-                    if rivals := self._rivals():
-                        until = max(check.started for check in rivals) + seconds * _PATIENCE_SHARE
+                if len(findings) >= self._needed and all(task.done() for task in asking):
+                    if rivals:
+                        until = min(until, max(check.started for check in rivals) + patience)
                     else:
                         until = deadline = min(deadline, now + _SPARES_SECONDS)
-                    if until <= now:
-                        break
-                timeout = min(until, deadline) - now
-                await asyncio.wait(running, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-            self._outcome.findings = self._findings()
-            self._outcome.unchecked = len(self._rivals())
-            return self._outcome
+                running = [task for task in (*asking, *self._tasks()) if not task.done()]
+                if not running or until <= now:
+                    return Gathered(findings, self._failures, self._dropped, len(rivals))
+                await asyncio.wait(running, timeout=until - now, return_when=FIRST_COMPLETED)
         finally:
             unfinished: list[asyncio.Task[Any]] = [*asking, *self._tasks()]
             for task in unfinished:
@@ -105,12 +104,12 @@ class Gathering:
             async with asyncio.timeout(seconds * 1.05):
                 candidates = await source.ask(seconds)
         except SourceFailed as failure:
-            self._outcome.failures[name] = failure.reason
+            self._failures[name] = failure.reason
         except TimeoutError:
-            self._outcome.failures[name] = "timeout"
+            self._failures[name] = "timeout"
         except Exception:
             log.exception("The source %s broke", name)
-            self._outcome.failures[name] = "error"
+            self._failures[name] = "error"
         else:
             admitted = [found for claim in candidates if (found := self._admit(claim))]
             self._leads.add(name, source.weight, admitted[: self._query.wanted])
@@ -120,61 +119,50 @@ class Gathering:
         try:
             url = without_tracking(parse_url(claim.url).url)
         except ApiError:
-            self._outcome.dropped[verify.UNREADABLE] += 1
+            self._dropped[verify.UNREADABLE] += 1
             return None
         if not passes_domains(self._query, url):
-            self._outcome.dropped[verify.BY_DOMAIN] += 1
+            self._dropped[verify.BY_DOMAIN] += 1
         elif not self._allows(url):
-            self._outcome.dropped[verify.BY_RULES] += 1
+            self._dropped[verify.BY_RULES] += 1
         else:
             return replace(claim, url=url)
         return None
 
-    def _start_checks(self, deadline: float) -> None:
+    def _start_checks(self, leads: Sequence[Lead], found: int, seconds: float) -> None:
         """Each lead that is dropped or folded makes room for the next."""
-        spent = set(self._checks) - {lead for lead in self._checks if self._is_running(lead)}
-        room = self._pool + len(spent) - len(self._findings())
-        for lead in self._leads.best_first()[:room]:
-            if len(self._checks) >= self._query.wanted * _READS_PER_WANTED:
-                return
-            if lead not in self._checks:
-                now = time.monotonic()
-                task = asyncio.create_task(self._check(lead.candidate, deadline - now))
-                self._checks[lead] = _Check(task, now)
+        lost = sum(task.done() for task in self._tasks()) - found
+        for lead in leads[: self._pool + lost]:
+            has_room = len(self._checks) < self._query.wanted * _READS_PER_WANTED
+            if has_room and lead not in self._checks:
+                task = asyncio.create_task(self._check(lead.candidate, seconds))
+                self._checks[lead] = _Check(task, time.monotonic())
 
     async def _check(self, claim: Candidate, seconds: float) -> Verified | None:
         try:
             # The download outlasts the deadline, so that a slow page counts as unchecked.
             return await verify.verify(claim, self._query, self._fetcher, self._allows, seconds + 1)
         except Dropped as dropped:
-            self._outcome.dropped[dropped.note] += 1
+            self._dropped[dropped.note] += 1
         except ApiError:
             raise
         except Exception:
             log.exception("A page from %s could not be checked", claim.source)
-            self._outcome.dropped[verify.UNREADABLE] += 1
+            self._dropped[verify.UNREADABLE] += 1
         return None
 
-    def _findings(self, leads: Sequence[Lead] | None = None) -> list[Finding]:
-        return distinct(
-            (lead, page)
-            for lead in (self._leads.best_first() if leads is None else leads)
-            if lead in self._checks
-            and not self._is_running(lead)
-            and (page := self._checks[lead].task.result())
-        )
+    def _verified(self, leads: Sequence[Lead]) -> Iterator[tuple[Lead, Verified]]:
+        for lead in leads:
+            check = self._checks.get(lead)
+            if check and check.task.done() and (page := check.task.result()):
+                yield lead, page
 
-    def _rivals(self) -> list[_Check]:
-        """The running checks of leads that fewer than `needed` verified pages outrank."""
-        leads = self._leads.best_first()
-        return [
-            self._checks[lead]
-            for place, lead in enumerate(leads)
-            if self._is_running(lead) and len(self._findings(leads[:place])) < self._needed
-        ]
-
-    def _is_running(self, lead: Lead) -> bool:
-        return lead in self._checks and not self._checks[lead].task.done()
+    def _rivals(self, leads: Sequence[Lead], findings: Sequence[Finding]) -> list[_Check]:
+        """The running checks of leads that fewer than `needed` findings outrank."""
+        if len(findings) >= self._needed:
+            leads = leads[: leads.index(findings[self._needed - 1].lead)]
+        checks = (self._checks[lead] for lead in leads if lead in self._checks)
+        return [check for check in checks if not check.task.done()]
 
     def _tasks(self) -> list[asyncio.Task[Verified | None]]:
         return [check.task for check in self._checks.values()]

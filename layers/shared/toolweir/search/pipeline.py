@@ -28,7 +28,9 @@ NO_WEB_NOTE = (
 # Pages read beyond `max_results`, to stand in for those that fail and to compete with the rest.
 _FEW_SPARES = 3
 _MANY_SPARES = 10
-_RERANK_SHARE = 0.96
+# Shares of a search's time: the most that reranking may take, and when it must have ended.
+_RERANK_SHARE = 0.4
+_RERANK_ENDS = 0.94
 
 
 class Pipeline:
@@ -71,7 +73,7 @@ class Pipeline:
 
         ranked = Reranked(rank(gathered.findings, query))
         if self._reranker:
-            left = started + seconds * _RERANK_SHARE - time.monotonic()
+            left = min(seconds * _RERANK_SHARE, started + seconds * _RERANK_ENDS - time.monotonic())
             ranked = await rerank(self._reranker, ranked.findings, query, left)
         best = ranked.findings[:needed]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from toolweir.search.duplicates import Finding
-from toolweir.search.keywords import roots, topic_of
+from toolweir.search.keywords import topic_of
 from toolweir.search.passages import excerpt
 from toolweir.search.proof import proof_url
 from toolweir.search.query import Query
@@ -49,11 +49,5 @@ def is_complete(findings: Sequence[Finding], query: Query) -> bool:
         findings[0].claim.is_figure
         or bool(query.sites or query.filetype or query.in_title)
         or sum(finding.claim.is_news for finding in findings) >= 2
-        or (query.intent in _FACT_INTENTS and any(_is_the_article(f, query) for f in findings))
+        or (query.intent in _FACT_INTENTS and any(f.claim.is_reference for f in findings))
     )
-
-
-def _is_the_article(finding: Finding, query: Query) -> bool:
-    """A reference work's entry whose title names what is asked, not one that mentions it."""
-    asked = roots(topic_of(query.text))
-    return finding.claim.is_reference and not finding.page.title_roots.keys().isdisjoint(asked)

@@ -5,9 +5,11 @@ from collections.abc import Container
 from urllib.parse import urlsplit
 
 from toolweir.fetch.words import fold
+from toolweir.search.keywords import topic_of
 
-# A longer page that uses these phrases is writing about them.
-_PLACEHOLDER_CHARS = 1500
+# A page that is longer, or comes to these phrases later, is writing about them.
+_PLACEHOLDER_CHARS = 2500
+_OPENING_CHARS = 400
 _NOTICE = re.compile(
     r"\b(?:domain(?: name)? (?:\S+ )?(?:is|may be) (?:for sale|parked|available for)"
     r"|(?:buy|purchase) this domain|domain (?:has )?expired|domain for sale|parked (?:free|domain)"
@@ -27,10 +29,9 @@ def is_placeholder(title: str, text: str, topic: str) -> bool:
     """A parked domain or a "not found" page, unless such notices are what is searched for."""
     notice = _NOTICE_TITLE.match(fold(title))
     if not notice and len(text) <= _PLACEHOLDER_CHARS:
-        notice = _NOTICE.search(" ".join(fold(f"{title} {text}").split()))
-    return notice is not None and len(set(notice[0].split()) & set(topic.split())) < min(
-        2, len(notice[0].split())
-    )
+        notice = _NOTICE.search(" ".join(fold(f"{title} {text[:_OPENING_CHARS]}").split()))
+    asked = set(topic.split())
+    return bool(notice and "404" not in asked and not asked >= set(topic_of(notice[0]).split()))
 
 
 def was_sent_home(asked: str, reached: str) -> bool:

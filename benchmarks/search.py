@@ -1,0 +1,145 @@
+"""Search through the route of a `toolweir serve`: its deadlines and, with --data, its ranking."""
+
+import argparse
+import asyncio
+import re
+import sqlite3
+import statistics
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from runpy import run_path
+
+from starlette.responses import HTMLResponse, JSONResponse
+
+from benchmarks.report import table
+from tests.support.gateways import Operator
+from tests.support.indexes import sitemap
+from tests.support.searching import QUERY, Web, article, heron_article, search, stall, urls
+from tests.support.servers import Site
+
+PAGE_SECONDS = 0.2
+
+
+@contextmanager
+def serving(folder, site, **search_settings):
+    operator = Operator(
+        folder, search=search_settings, fetch={"allow": [site.host]}, limits={"per_account": False}
+    )
+    key = operator.json("keys", "create", "--per-minute", 10_000)["key"]
+    with operator.serving(key) as gateway:
+        yield gateway
+
+
+def timed(gateway, query, **fields):
+    started = time.perf_counter()
+    reply = search(gateway, query, **fields)
+    return reply, time.perf_counter() - started
+
+
+def deadline_row(folder, case, depth, plan, stalled_source=False):
+    """`plan` has a letter for each of the source's hits: `p` a page, `s` one that stalls."""
+
+    async def page(request):
+        await asyncio.sleep(PAGE_SECONDS)
+        return HTMLResponse(heron_article(request.url.path))
+
+    with Site().running() as site:
+        web = Web(site)
+        site.pages["/w/api.php"] = stall
+        for place, letter in enumerate(plan):
+            site.pages[f"/{place}"] = stall if letter == "s" else page
+            web.claim(f"/{place}")
+        wikipedia = {"sources": ["searxng", "wikipedia"], "wikipedia": {"base_url": site.url}}
+        settings = web.settings | (wikipedia if stalled_source else {})
+        with serving(Path(tempfile.mkdtemp(dir=folder)), site, **settings) as gateway:
+            reply, seconds = timed(gateway, f"history of the {QUERY}", mode=depth)
+    said = ", ".join(reply["degraded"] + reply.get("notes", [])) or "-"
+    return [case, depth, seconds, len(reply["results"]), said]
+
+
+def measure_deadlines(folder):
+    cases = [
+        ("nothing stalls", "fast", "p" * 10),
+        ("pages stall below the best five", "fast", "pppppsssss"),
+        ("pages stall below the best five", "deep", "pppppsssss"),
+        ("the best page stalls; others can stand in", "fast", "spppppppp"),
+        ("a source and a page stall", "fast", "sppp", True),
+        ("a source and a page stall", "deep", "sppp", True),
+    ]
+    table(
+        f"Search: a new gateway's first search for 5 results, each page taking {PAGE_SECONDS} s",
+        ["Case", "Depth", "Seconds", "Results", "Degraded and notes"],
+        [deadline_row(folder, *case) for case in cases],
+    )
+
+
+def web_engine(site, documents):
+    """Stands in for a web provider: SQLite's BM25 behind SearXNG's API, with no snippets."""
+    database = sqlite3.connect(":memory:", check_same_thread=False)
+    database.execute("CREATE VIRTUAL TABLE pages USING fts5(id UNINDEXED, text, tokenize=porter)")
+    database.executemany("INSERT INTO pages VALUES (:id, :text)", documents)
+
+    def best(query):
+        words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query))
+        found = "SELECT id FROM pages WHERE pages MATCH ? ORDER BY rank LIMIT 20"
+        return [id for (id,) in database.execute(found, [words])]
+
+    async def answer(request):
+        rows = [{"url": f"{site.url}/{id}"} for id in best(request.query_params["q"])]
+        return JSONResponse({"results": rows})
+
+    site.pages["/search"] = answer
+    return best
+
+
+def measure_ranking(folder, data, reranker):
+    score = run_path(str(data / "score.py"))
+    documents, queries = (
+        score["read_rows"](data / "ranking" / f"{name}.jsonl") for name in ("documents", "queries")
+    )
+
+    def ndcg(rankings):
+        given = {q["id"]: {"ranking": ids} for q, ids in zip(queries, rankings, strict=True)}
+        return score["score_ranking"](queries, given)["ndcg@10"]
+
+    with Site().running() as site:
+        pages = [site.page(f"/{d['id']}", article(d["title"], d["text"])) for d in documents]
+        listed = site.page("/sitemap.xml", sitemap(pages), "application/xml")
+        added = Operator(folder, fetch={"allow": [site.host]}).run("index", "add", listed)
+        print(added.stdout)
+        best = web_engine(site, documents)
+        web = {"searxng": {"base_url": site.url}}
+        setups = {
+            "index": {"sources": ["index"]},
+            "web stand-in": {"sources": ["searxng"], **web},
+            "index and web stand-in": {"sources": ["index", "searxng"], **web},
+        }
+        if reranker:
+            setups["index, reranked"] = {"sources": ["index"], "rerank": {"model": reranker}}
+        own = ndcg(best(query["query"]) for query in queries)
+        rows = [["the web stand-in's own order, without the gateway", own, "-", "-"]]
+        for name, settings in setups.items():
+            with serving(folder, site, **settings) as gateway:
+                replies = [search(gateway, query["query"], max_results=10) for query in queries]
+            found = ([url.rpartition("/")[2] for url in urls(reply)] for reply in replies)
+            took = round(statistics.median(reply["took_ms"] for reply in replies))
+            rows.append([name, ndcg(found), took, sum(bool(r["degraded"]) for r in replies)])
+    title = f"Search: ranking {len(documents):,} Cranfield abstracts for {len(queries)} queries"
+    table(title, ["Sources", "nDCG@10", "Median ms", "Degraded answers"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a folder with score.py and ranking/")
+    parser.add_argument("--reranker", help="a model's name or folder; see export_reranker.py")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        measure_deadlines(Path(folder))
+        if arguments.data:
+            measure_ranking(Path(folder), arguments.data, arguments.reranker)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolweir.search.passages import choose_snippet, confirmed, excerpt
+from toolweir.search.proof import proof_url
+from toolweir.search.relevance import is_placeholder
+
+PAGE = "We use cookies to improve your visit to us.\n\nAbout 25 million herons\nnest in the delta."
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("About 25  million herons nest", "About 25 million herons\nnest"),
+        ("5 million herons nest in the del", "25 million herons\nnest in the delta."),
+        (
+            "Aug 19, 2024 · 25 million herons nest in the delta ... and fly to Mars every winter",
+            "25 million herons\nnest in the delta.",
+        ),
+        ("About 26 million herons nest in the delta.", ""),
+        ("herons ... delta", ""),
+    ],
+)
+def test_a_claim_is_confirmed_in_the_pages_own_words(claim, expected):
+    assert confirmed(claim, PAGE) == expected
+
+
+def test_a_true_snippet_that_is_beside_the_point_gives_way():
+    assert "herons" in choose_snippet("We use cookies to improve your visit to us.", PAGE, "heron")
+
+
+texts = st.text("ab ș.\n…(", max_size=700)
+
+
+@given(texts, texts, st.integers(1, 200))
+def test_whatever_is_claimed_only_the_page_is_quoted(text, claim, limit):
+    assert choose_snippet(confirmed(claim, text), text, claim) in text
+    assert len(part := excerpt(text, claim, limit)) <= limit and part in text
+
+
+def test_a_proof_link_escapes_its_syntax_and_stays_within_blocks():
+    snippet = "- R&D, well-known\n- two three four five six seven"
+    assert proof_url("https://a.ro/", snippet, snippet) == (
+        "https://a.ro/#:~:text=R%26D%2C%20well%2Dknown,three%20four%20five%20six%20seven"
+    )
+
+
+def test_a_proof_link_does_not_stop_at_an_earlier_likeness():
+    snippet = "The rate for the year 2025 was set at nine per cent by the bank"
+    link = proof_url("https://a.ro/", snippet, f"The rate for the year 2024 was ten.\n\n{snippet}")
+    assert unquote(link).endswith("text=The rate for the year 2025,per cent by the bank")
+
+
+@pytest.mark.parametrize(
+    ("title", "text", "topic", "placeholder"),
+    [
+        ("stuf.ro", "Acest domeniu este de vânzare!", "stuf", True),
+        ("Oops", "Pagina căutată nu a fost găsită.", "stuf", True),
+        ("Oops", "The page you are looking for doesn’t exist.", "herons", True),
+        ("404 | Birds", "Herons and other birds. " * 200, "herons", True),
+        ("Links rot", "One day it says page not found. " + "Herons. " * 300, "herons", False),
+        ("404 Not Found", "The server cannot find the resource.", "http 404 status", False),
+        ("404 - HTTP", "The server cannot find the resource.", "http 404 status", False),
+    ],
+)
+def test_placeholders(title, text, topic, placeholder):
+    assert is_placeholder(title, text, topic) is placeholder
