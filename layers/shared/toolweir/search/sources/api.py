@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import httpx
 
@@ -22,7 +22,8 @@ from toolweir.store.cache import digest
 from toolweir.store.windows import Window
 
 Value = TypeVar("Value")
-Params = Mapping[str, str | int | float | None]
+# A parameter that is None is left out.
+Params = Mapping[str, Any]
 
 KEPT_DOWNLOAD_SECONDS = 30
 THROTTLED_SECONDS = 60
@@ -81,6 +82,11 @@ class Api:
     def in_edition(self, lang: str) -> "Api":
         return replace(self, edition=lang)
 
+    def within(self, share: float) -> "Api":
+        """With only a share of the time left, for a request that the search can do without."""
+        now = asyncio.get_running_loop().time()
+        return replace(self, deadline=now + (self.deadline - now) * share)
+
     def other(self, name: str) -> "Api | None":
         """Another source, if the operator has it on."""
         if name not in self.services.settings.enabled_sources:
@@ -97,9 +103,9 @@ class Api:
         url: str,
         params: Params,
         read: Callable[[Reply], Value],
-        seconds: float | Callable[[Reply, float], float],
+        seconds: float | Callable[[Reply], float],
     ) -> Value:
-        """Like `get`, and keeps what `read` gives, a JSON value, for `seconds(reply, now)`."""
+        """Like `get`, and keeps what `read` gives, a JSON value, for so many seconds."""
         if self.probing:
             return await self.get(url, params, read)
 
@@ -109,9 +115,8 @@ class Api:
             async with self.attempt(url, deadline) as pacing:
                 reply = await self._send(url, params, pacing, since)
                 value = stale.value if stale and reply.status == 304 else await _read(reply, read)
-            now = self.services.store.now()
-            life = seconds(reply, now) if callable(seconds) else seconds
-            return Kept(value, now + life, reply.headers.get("last-modified", since))
+            life = seconds(reply) if callable(seconds) else seconds
+            return Kept(value, reply.received_at + life, reply.headers.get("last-modified", since))
 
         key = digest(self.name, self.base_url, url, params)
         async with asyncio.timeout_at(self.deadline):
@@ -169,7 +174,7 @@ class Api:
         answered = reply.status in (200, 203, 304)
         pause = self.source.pause(reply)
         if not answered:
-            pause = reply.seconds_until("retry-after", self.services.store.now()) or pause
+            pause = reply.seconds_until("retry-after") or pause
             pause = pause or (THROTTLED_SECONDS if reply.status == 429 else None)
         if pause:
             await pacing.rest(pause)

@@ -14,6 +14,7 @@ import orjson
 
 from toolweir.errors import ApiError
 from toolweir.search.candidate import SourceFailed
+from toolweir.store.base import Clock
 
 if TYPE_CHECKING:
     from toolweir.fetch.service import Fetcher
@@ -28,17 +29,18 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     body: bytes
+    received_at: float
 
     def json(self) -> Any:
         return orjson.loads(self.body)
 
-    def seconds_until(self, header: str, now: float) -> float | None:
+    def seconds_until(self, header: str) -> float | None:
         """Reads a header that holds a number of seconds or an HTTP date."""
         value = self.headers.get(header, "").strip()
         try:
             if value.isdecimal():
                 return float(value)
-            return parsedate_to_datetime(value).replace(tzinfo=UTC).timestamp() - now
+            return parsedate_to_datetime(value).replace(tzinfo=UTC).timestamp() - self.received_at
         except (ValueError, OverflowError):
             return None
 
@@ -46,7 +48,8 @@ class Reply:
 class Http:
     """Uses the bare transport, which keeps no cookies and, unlike a client, logs no URL."""
 
-    def __init__(self, fetcher: "Fetcher") -> None:
+    def __init__(self, fetcher: "Fetcher", now: Clock) -> None:
+        self._now = now
         self._fetcher = fetcher
         self._transport: httpx.AsyncHTTPTransport | None = None
 
@@ -91,7 +94,7 @@ class Http:
         finally:
             await response.aclose()
         address = str(request.url.copy_with(query=None))
-        return Reply(address, response.status_code, response.headers, bytes(body))
+        return Reply(address, response.status_code, response.headers, bytes(body), self._now())
 
     async def _follow(self, url: httpx.URL, location: str, max_bytes: int) -> Reply:
         """The operator did not choose this address, so it goes through the guard."""
@@ -101,7 +104,7 @@ class Http:
             raise SourceFailed("error", f"its redirect failed: {error}") from None
         if moved.truncated:
             raise _too_large(max_bytes)
-        return Reply(moved.final_url, 200, {}, moved.body)
+        return Reply(moved.final_url, 200, {}, moved.body, self._now())
 
 
 def _too_large(max_bytes: int) -> SourceFailed:

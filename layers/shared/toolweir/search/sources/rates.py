@@ -9,7 +9,7 @@ from toolweir.search.sources.reading.money import Exchange
 
 # Easter and New Year leave a rate in force for up to this long.
 IN_FORCE_DAYS = 6
-_SHOWN_UNASKED = ("EUR", "USD", "GBP", "CHF")
+_USUAL = ("EUR", "USD", "GBP", "CHF")
 _UNITS = {"XAU": "g XAU"}
 _WIDE = Context(prec=60, rounding=ROUND_HALF_UP)
 
@@ -28,17 +28,23 @@ class RateTable:
     def in_force(self, asked: Exchange, today: date) -> bool:
         return asked.period is None and (today - self.day).days <= IN_FORCE_DAYS
 
-    def sentence(self, asked: Exchange) -> str | None:
-        """The bank's own figures, then what follows from them. None if it lacks a currency."""
-        if any(code != self.home and code not in self.rates for code in asked.currencies):
-            return None
-        foreign = [code for code in asked.currencies if code != self.home]
-        shown = foreign or [code for code in _SHOWN_UNASKED if code in self.rates]
-        if not shown:
+    def sentence(self, asked: Exchange, own: str | None = None) -> str | None:
+        """The bank's figures, then what follows from them. None if it lacks a currency.
+
+        A currency that is named alone is converted to the caller's `own`, else to the bank's.
+        """
+        named = list(asked.currencies)
+        if len(named) == 1:
+            named.append(
+                next(code for code in (own, self.home, *_USUAL) if code and code != named[0])
+            )
+        foreign = [code for code in named if code != self.home]
+        shown = foreign or [code for code in (own, *_USUAL) if code and code in self.rates]
+        if not shown or any(code not in self.rates for code in shown):
             return None
         parts = [self._quoted(code) for code in shown]
-        if asked.currencies:
-            source, target, *_ = (*asked.currencies, self.home if foreign else shown[0])
+        if named:
+            source, target = named[:2]
             is_quoted = (target if self.prices_foreign else source) == self.home
             if not is_quoted or asked.amount not in (None, 1):
                 parts.append(self._converted(asked.amount or Decimal(1), source, target))
@@ -51,7 +57,7 @@ class RateTable:
     def _converted(self, amount: Decimal, source: str, target: str) -> str:
         above, below = (Decimal(self.rates.get(code, 1)) for code in (source, target))
         value = amount * above / below if self.prices_foreign else amount * below / above
-        places = 2 if value >= 100 else max(4, 3 - value.adjusted())
+        places = 2 if value >= 10 else max(4, 3 - value.adjusted())
         rounded = value.quantize(Decimal(1).scaleb(-places), context=_WIDE)
         given, wanted = (_UNITS.get(code, code) for code in (source, target))
         return f"{amount.normalize():f} {given} ≈ {rounded:f} {wanted}"

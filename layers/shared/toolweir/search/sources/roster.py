@@ -40,7 +40,7 @@ class Sources:
         self, settings: Settings, store: Store, secrets: Secrets, fetcher: "Fetcher"
     ) -> None:
         self._services = Services(
-            settings.search, store, secrets, Http(fetcher), KeptReplies(store)
+            settings.search, store, secrets, Http(fetcher, store.now), KeptReplies(store)
         )
         self.enabled = settings.search.enabled_sources
         self._outside = [name for name in REGISTRY if name in self.enabled]

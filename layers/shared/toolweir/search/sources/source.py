@@ -48,6 +48,23 @@ class Source:
     advice: Mapping[int, str] = field(default_factory=dict)
 
 
+def figure(
+    source: str, url: str, title: str, text: str, day: str | None, *, in_force: bool, credit: str
+) -> Candidate:
+    """Our own sentence around numbers from the API's body. `day` is when they were published."""
+    return Candidate(
+        source,
+        url,
+        title,
+        text,
+        api_text=text,
+        published_at=day,
+        in_force=in_force,
+        is_figure=True,
+        attribution=credit,
+    )
+
+
 def each(rows: Iterable[Any], convert: Callable[[Any], Row | None]) -> list[Row]:
     """Converts the rows of a reply. A misshapen row is passed over, unless all of them are."""
     converted, failure = [], None

@@ -1,9 +1,8 @@
 """What Wikipedia and Wiktionary share: one rate limit, one licence and the Action API."""
 
-from functools import partial
 from typing import Any
 
-from toolweir.search.candidate import Candidate, SourceFailed
+from toolweir.search.candidate import SourceFailed
 from toolweir.search.query import Query
 from toolweir.search.sources.http import Reply
 from toolweir.search.sources.reading.words import language, word_set
@@ -11,18 +10,13 @@ from toolweir.store.windows import Window
 
 ACTION_API = "/w/api.php"
 QUERY = {"action": "query", "format": "json", "redirects": 1}
+LICENCE = "CC BY-SA 4.0"
 LIMITS = [Window("wikimedia", 60, 200)]
 ADVICE = dict.fromkeys((403, 429), "Wikimedia wants your URL or e-mail address in fetch.user_agent")
 _EDITIONS = word_set("""
     ar bg bn ca cs da de el en es et eu fa fi fr ga gl he hi hr hu hy id is it ja ka ko lt lv mk
     ms mt nl no pl pt ro ru sk sl sq sr sv ta th tr uk ur vi zh
 """)
-
-licensed = partial(
-    Candidate,
-    license="CC-BY-SA-4.0",
-    license_url="https://creativecommons.org/licenses/by-sa/4.0/",
-)
 
 
 def edition(query: Query) -> str:

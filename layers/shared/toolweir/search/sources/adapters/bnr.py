@@ -12,9 +12,10 @@ from toolweir.search.sources.http import Reply
 from toolweir.search.sources.rates import Days, RateTable, checked_rate, latest_day
 from toolweir.search.sources.reading.money import Exchange, read_exchange
 from toolweir.search.sources.reading.words import language
-from toolweir.search.sources.source import Source, each
+from toolweir.search.sources.source import Source, each, figure
 
 FIRST_YEAR = 2005
+CREDIT = "Banca Națională a României"
 PAGE = "https://www.bnr.ro/541-cursul-de-schimb"
 
 
@@ -26,19 +27,8 @@ async def search(query: Query, api: Api) -> list[Candidate]:
         return []
     romanian = language(query) == "ro"
     title = f"Cursul BNR din {table.day}" if romanian else f"BNR exchange rate of {table.day}"
-    text = f"{title}: {sentence}."
-    found = Candidate(
-        "bnr",
-        PAGE,
-        title,
-        text,
-        api_text=text,
-        published_at=table.day.isoformat(),
-        in_force=table.in_force(asked, today),
-        is_figure=True,
-        attribution="Banca Națională a României",
-    )
-    return [found]
+    text, in_force = f"{title}: {sentence}.", table.in_force(asked, today)
+    return [figure("bnr", PAGE, title, text, str(table.day), in_force=in_force, credit=CREDIT)]
 
 
 async def _table(asked: Exchange, api: Api) -> RateTable | None:

@@ -8,6 +8,7 @@ from toolweir.search.candidate import Candidate
 from toolweir.search.query import Query
 from toolweir.search.sources import wikimedia
 from toolweir.search.sources.api import Api
+from toolweir.search.sources.licences import licensed
 from toolweir.search.sources.reading.term import DEFINING
 from toolweir.search.sources.reading.words import FILLERS, joined, keywords, simple
 from toolweir.search.sources.source import Source, each
@@ -39,7 +40,7 @@ async def search(query: Query, api: Api) -> list[Candidate]:
 def _article(subject: str, page: dict[str, Any]) -> Candidate | None:
     if "disambiguation" in page.get("pageprops", {}):
         return None
-    return wikimedia.licensed(
+    found = Candidate(
         "wikipedia",
         page["fullurl"],
         page["title"],
@@ -47,6 +48,7 @@ def _article(subject: str, page: dict[str, Any]) -> Candidate | None:
         is_reference=_naming(page["title"]) == _naming(subject),
         attribution="Wikipedia contributors",
     )
+    return licensed(found, wikimedia.LICENCE)
 
 
 def _naming(text: str) -> set[str]:

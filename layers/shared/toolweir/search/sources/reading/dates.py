@@ -31,7 +31,8 @@ _YEAR = r"(?P<year>(?:19|20)\d\d)\b"
 _DATES = [
     re.compile(rf"(?<![\w.,]){form}")
     for form in (
-        rf"{_YEAR}[-./](?P<month>\d\d?)(?:[-./]{_DAY})?\b",
+        rf"{_YEAR}[-./](?P<month>\d\d?)[-./]{_DAY}",
+        rf"{_YEAR}-(?P<month>0[1-9]|1[0-2])\b",
         rf"{_DAY}[-./](?P<month>\d\d?)[-./]{_YEAR}",
         rf"{_DAY} (?:of )?{_MONTH}(?:,? {_YEAR})?",
         rf"{_MONTH} {_DAY}(?:,? {_YEAR})?",

@@ -18,7 +18,7 @@ _PESO = r"pesos?"
 
 
 def _of(unit: str, *nations: str) -> str:
-    """ "Dolar canadian" and "Canadian dollar"; `nations` are the starts of such words."""
+    """Both "dolar canadian" and "Canadian dollar"; `nations` are the starts of such words."""
     nation = rf"(?:{'|'.join(nations)})\w*"
     return rf"{unit} {nation}|{nation} {unit}"
 
@@ -101,7 +101,9 @@ def read_exchange(query: Query, today: date) -> Exchange:
     for sign, code in _SIGNS.items():
         text = text.replace(sign, f" {code.lower()} ")
     text = rest = " ".join(text.split())
-    currencies, answers, amount = [], [], None
+    currencies: list[str] = []
+    answers: list[str] = []
+    amount = None
     for match in _CURRENCY.finditer(text):
         code, before = str(match.lastgroup), text[: match.start()]
         if amount is None and (number := _AMOUNT_BEFORE.search(before)):
@@ -116,7 +118,7 @@ def read_exchange(query: Query, today: date) -> Exchange:
 
 
 def _number(written: str, query: Query) -> Decimal:
-    """ "1.500" is 1500 in Romanian and 1.5 in English; "1,500" is 1500 in both."""
+    """A written "1.500" is 1500 in Romanian and 1.5 in English; "1,500" is 1500 in both."""
     whole, mark, fraction = re.split(r"([.,])(?=\d+$)|$", written.replace(" ", ""), maxsplit=1)
     is_english_point = mark == "." and query.lang.startswith("en") and "." not in whole
     if len(fraction) == 3 and whole != "0" and not is_english_point:

@@ -29,6 +29,15 @@ _ROMANIAN_FILLERS = word_set("""
     spune spune-mi sunt te un unde unei unui va vor
 """)
 FILLERS = _ENGLISH_FILLERS | _ROMANIAN_FILLERS
+TODAY = word_set("""
+    current currently latest now recent right s today
+    actual actuala acum astazi azi curent curenta recente ultima ultimele ultimul
+""")
+
+NEWS = TODAY | word_set("""
+    breaking happened happening headlines news updates
+    intamplat intampla noutati ora stire stiri stirile zilei
+""")
 
 
 def language(query: Query) -> str:

@@ -1,0 +1,55 @@
+"""The `ddgs` package, which scrapes several search engines with an HTTP client of its own."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from typing import Any
+
+from toolweir.search.candidate import Candidate, SourceFailed
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.reading.words import (
+    language,
+)
+from toolweir.search.sources.source import Source, each
+from toolweir.search.sources.web import web_query, web_snippet
+
+# It blocks for seconds, and must not take the threads that the store and the extractor share.
+_THREADS = ThreadPoolExecutor(4, "ddgs")
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    if find_spec("ddgs") is None:
+        raise SourceFailed("error", "it needs an extra: pip install 'toolweir[ddgs]'")
+    if not (text := web_query(query)):
+        return []
+    async with api.attempt():
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, _scrape, query, text)
+
+
+def _scrape(query: Query, text: str) -> list[Candidate]:
+    from ddgs import DDGS
+    from ddgs.exceptions import DDGSException, TimeoutException
+
+    client = DDGS(timeout=5)
+    try:
+        rows = (client.news if query.intent == "news" else client.text)(
+            text,
+            region=f"{query.country.lower()}-{language(query)}",
+            timelimit=query.freshness[0] if query.freshness else None,
+            max_results=query.wanted,
+        )
+    except TimeoutException:
+        raise TimeoutError from None
+    except DDGSException as error:
+        if str(error) == "No results found.":
+            return []
+        raise SourceFailed("error", "none of its engines answered") from None
+    return each(rows, _result)
+
+
+def _result(row: dict[str, Any]) -> Candidate:
+    return Candidate("ddg", row.get("href") or row["url"], row["title"], web_snippet(row["body"]))
+
+
+SOURCE = Source(search, sample="Danube river")

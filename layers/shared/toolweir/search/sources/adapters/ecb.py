@@ -1,0 +1,50 @@
+"""The European Central Bank's reference rates: what one euro buys of each currency."""
+
+from datetime import date
+from zoneinfo import ZoneInfo
+
+from defusedxml.ElementTree import fromstring
+
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.http import Reply
+from toolweir.search.sources.rates import Days, RateTable, checked_rate, latest_day
+from toolweir.search.sources.reading.money import read_exchange
+from toolweir.search.sources.reading.words import language
+from toolweir.search.sources.source import Source, each, figure
+
+PAGE = (
+    "https://www.ecb.europa.eu/stats/policy_and_exchange_rates/"
+    "euro_reference_exchange_rates/html/index.en.html"
+)
+CREDIT = "European Central Bank; the rates are free of charge on its website"
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    today = query.now.astimezone(ZoneInfo("Europe/Berlin")).date()
+    asked = read_exchange(query, today)
+    name, seconds = ("hist-90d", 3600) if asked.period else ("daily", 300)
+    days = await api.get_kept(f"/stats/eurofxref/eurofxref-{name}.xml", {}, _days, seconds)
+    if (day := latest_day(days, asked)) is None:
+        return []
+    table = RateTable(date.fromisoformat(day), "EUR", days[day], prices_foreign=False)
+    romanian = language(query) == "ro"
+    if (sentence := table.sentence(asked, "RON" if romanian else None)) is None:
+        return []
+    title = f"Cursul BCE din {day}" if romanian else f"ECB reference exchange rate of {day}"
+    text, in_force = f"{title}: {sentence}.", table.in_force(asked, today)
+    return [figure("ecb", PAGE, title, text, day, in_force=in_force, credit=CREDIT)]
+
+
+def _days(reply: Reply) -> Days:
+    cubes = fromstring(reply.body).findall("{*}Cube")[0]
+    return {
+        cube.attrib["time"]: dict(
+            each(cube, lambda rate: (rate.attrib["currency"], checked_rate(rate.get("rate"))))
+        )
+        for cube in cubes
+    }
+
+
+SOURCE = Source(search, sample="EUR USD", base_url="https://www.ecb.europa.eu")

@@ -1,0 +1,49 @@
+"""Europe PMC: papers in the life sciences."""
+
+from typing import Any
+from urllib.parse import quote
+
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.licences import licensed
+from toolweir.search.sources.markup import plain_text
+from toolweir.search.sources.papers import paper, topic
+from toolweir.search.sources.reading.dates import date_range
+from toolweir.search.sources.source import Source, each
+from toolweir.store.windows import Window
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    if not (text := " ".join(topic(query))):
+        return []
+    if dates := date_range(query):
+        text = f"({text}) AND FIRST_PDATE:[{dates.first} TO {dates.last}]"
+    params = {
+        "query": text,
+        "format": "json",
+        "resultType": "core",
+        "pageSize": min(query.wanted, 10),
+    }
+    return await api.get(
+        "/europepmc/webservices/rest/search",
+        params,
+        lambda reply: each(reply.json()["resultList"]["result"], _paper),
+    )
+
+
+def _paper(row: dict[str, Any]) -> Candidate | None:
+    found = paper(
+        "europepmc",
+        f"https://europepmc.org/article/{quote(row['source'])}/{quote(row['id'])}",
+        plain_text(row.get("title")),
+        plain_text(row.get("abstractText")),
+        row.get("firstPublicationDate"),
+        credit="Europe PMC",
+    )
+    return found and licensed(found, row.get("license"))
+
+
+SOURCE = Source(
+    search, sample="malaria", base_url="https://www.ebi.ac.uk", limits=[Window("europepmc", 1, 10)]
+)

@@ -1,0 +1,56 @@
+"""Hacker News stories, through Algolia. A link is verified on the page that it points to."""
+
+from datetime import timedelta
+from typing import Any
+
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.markup import plain_text
+from toolweir.search.sources.reading.dates import (
+    earliest,
+)
+from toolweir.search.sources.reading.words import NEWS, joined, keywords, language
+from toolweir.search.sources.source import Source, each
+from toolweir.store.windows import Window
+
+NEWS_AGE = timedelta(days=31)
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    is_news = query.intent == "news"
+    text = joined(keywords(query, without=NEWS if is_news else frozenset()), 400)
+    # Its front page is a poor answer to "the news" in any language but English.
+    if not text and not (is_news and language(query) == "en"):
+        return []
+    oldest = earliest(query)
+    if is_news and not (oldest or query.published_before):
+        oldest = query.now - NEWS_AGE
+    params = {
+        "query": text,
+        "tags": "story" if text else "front_page",
+        "hitsPerPage": min(query.wanted, 10 if query.deep else 5),
+        "numericFilters": f"created_at_i>{max(int(oldest.timestamp()), 0)}" if oldest else None,
+    }
+    return await api.get("/api/v1/search", params, lambda reply: each(reply.json()["hits"], _hit))
+
+
+def _hit(row: dict[str, Any]) -> Candidate:
+    title = (row.get("title") or row["story_title"]).strip()
+    if row.get("url"):
+        return Candidate("hn", row["url"], title)
+    text = plain_text(row.get("story_text") or row.get("comment_text")) or title
+    return Candidate(
+        "hn",
+        f"https://news.ycombinator.com/item?id={int(row['objectID'])}",
+        title,
+        text,
+        api_text=text,
+        published_at=row["created_at"],
+        attribution=f"{row['author']} on Hacker News",
+    )
+
+
+SOURCE = Source(
+    search, sample="python", base_url="https://hn.algolia.com", limits=[Window("hn", 3600, 10_000)]
+)

@@ -1,0 +1,37 @@
+"""MDN Web Docs, which has no Romanian edition."""
+
+from functools import partial
+from typing import Any
+from urllib.parse import urljoin
+
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.licences import licensed
+from toolweir.search.sources.reading.words import (
+    joined,
+    keywords,
+    word_set,
+)
+from toolweir.search.sources.source import Source, each
+
+_ASKING = word_set("docs documentatia documentatie documentation mdn reference")
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    if not (text := joined(keywords(query, without=_ASKING), 200)):
+        return []
+    return await api.get(
+        "/api/v1/search",
+        {"q": text, "locale": "en-US"},
+        lambda reply: each(reply.json()["documents"][: query.wanted], partial(_document, api)),
+    )
+
+
+def _document(api: Api, row: dict[str, Any]) -> Candidate:
+    url, summary = urljoin(api.public_url, row["mdn_url"]), " ".join(row["summary"].split())
+    found = Candidate("mdn", url, row["title"], summary, attribution="Mozilla Contributors")
+    return licensed(found, "CC BY-SA 2.5")
+
+
+SOURCE = Source(search, sample="fetch", base_url="https://developer.mozilla.org")

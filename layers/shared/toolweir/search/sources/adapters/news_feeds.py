@@ -1,0 +1,84 @@
+"""The operator's RSS and Atom feeds. They have no search, so entries are matched here."""
+
+import asyncio
+import re
+from datetime import datetime
+from typing import Any, cast
+
+from toolweir.fetch.words import fold, terms
+from toolweir.search.candidate import Candidate, SourceFailed
+from toolweir.search.feeds import parse_feed
+from toolweir.search.query import Query
+from toolweir.search.sources.api import Api
+from toolweir.search.sources.http import Reply
+from toolweir.search.sources.reading.dates import (
+    earliest,
+)
+from toolweir.search.sources.reading.words import (
+    FILLERS,
+    NEWS,
+    keywords,
+)
+from toolweir.search.sources.source import Source
+from toolweir.settings.sources import NewsTable
+
+ENTRIES_KEPT = 200
+SUMMARY_CHARS = 500
+_TTL = re.compile(rb"<ttl>\s*(\d{1,6})\s*</ttl>")
+
+Entry = dict[str, Any]
+
+
+async def search(query: Query, api: Api) -> list[Candidate]:
+    table = cast(NewsTable, api.table)
+    urls = [*table.feeds, *filter(None, [table.base_url])]
+    # A feed that is late or broken is left out, unless all are.
+    sooner = api.within(0.7)
+    feeds = await asyncio.gather(
+        *(sooner.get_kept(url, {}, _entries, _lifetime) for url in urls), return_exceptions=True
+    )
+    read = [feed for feed in feeds if not isinstance(feed, BaseException)]
+    for number, feed in enumerate(feeds, 1):
+        if isinstance(feed, SourceFailed) and (api.probing or not read):
+            raise SourceFailed(feed.reason, f"feed {number} of {len(feeds)}: {feed}")
+        if isinstance(feed, BaseException) and (api.probing or not read):
+            raise feed
+    return await asyncio.to_thread(_matching, query, [entry for feed in read for entry in feed])
+
+
+def _entries(reply: Reply) -> list[Entry]:
+    if (entries := parse_feed(reply.body, reply.url)) is None:
+        raise ValueError("not a feed")
+    return [
+        {
+            "url": entry.url,
+            "title": entry.title,
+            "summary": entry.summary[:SUMMARY_CHARS],
+            "at": datetime.fromisoformat(entry.published_at).timestamp()
+            if entry.published_at
+            else 0,
+        }
+        for entry in entries[:ENTRIES_KEPT]
+    ]
+
+
+def _lifetime(reply: Reply) -> float:
+    minutes = int(ttl[1]) if (ttl := _TTL.search(reply.body)) else 0
+    return 60 * min(max(minutes, 5), 24 * 60)
+
+
+def _matching(query: Query, entries: list[Entry]) -> list[Candidate]:
+    """Entries with at least half of the query's words: those with the most first, then newest."""
+    typed = (word for word in keywords(query, without=NEWS) if fold(word) not in FILLERS)
+    wanted, oldest = set(terms(" ".join(typed))), earliest(query)
+    ranked = {}
+    for entry in entries:
+        shared = len(wanted.intersection(terms(f"{entry['title']} {entry['summary']}")))
+        too_old = oldest and 0 < entry["at"] < oldest.timestamp()
+        if shared * 2 >= len(wanted) and not too_old:
+            found = Candidate("news", entry["url"], entry["title"], entry["summary"], is_news=True)
+            ranked[found] = (shared, entry["at"])
+    return sorted(ranked, key=ranked.__getitem__, reverse=True)[: query.wanted]
+
+
+SOURCE = Source(search, sample="news")

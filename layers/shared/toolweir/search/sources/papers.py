@@ -1,0 +1,35 @@
+"""What the academic sources share."""
+
+import re
+
+from toolweir.fetch.words import fold
+from toolweir.search.candidate import Candidate
+from toolweir.search.query import Query
+from toolweir.search.sources.reading.words import TODAY, keywords, word_set
+
+MAX_TOPIC_WORDS = 12
+_ASKING = TODAY | word_set("""
+    academic article articles arxiv crossref doi literature paper papers peer-reviewed preprint
+    preprints publication publications pubmed research scholarly scientific studies study
+    articol articole cercetare cercetari lucrare lucrari privind stiintific stiintifice
+    studii studiu
+""")
+
+
+def topic(query: Query) -> list[str]:
+    """Only letters and digits; these sources take "not" as an operator in any case."""
+    parts = re.findall(r"[^\W_]+", " ".join(keywords(query, without=_ASKING)))
+    telling = [part for part in parts if fold(part) not in ("and", "or", "not", "andnot", "to")]
+    return telling[:MAX_TOPIC_WORDS]
+
+
+def paper(
+    source: str, url: str, title: str, abstract: str, published_at: str | None, credit: str
+) -> Candidate | None:
+    """Verified against the API: publishers' pages block robots or need scripts."""
+    if not title:
+        return None
+    text = abstract or title
+    return Candidate(
+        source, url, title, text, api_text=text, published_at=published_at, attribution=credit
+    )
