@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from toolweir.access.caller import Caller
 from toolweir.errors import ApiError
-from toolweir.fetch.urls import parse_url
+from toolweir.fetch.urls import as_address, parse_url
 from toolweir.settings.access import Rule, compile_pattern
 from toolweir.settings.base import SettingsError
 
@@ -115,7 +115,8 @@ def _read_text(text: str) -> _Subject:
 def _read_url(url: str) -> _Subject:
     target = parse_url(url)
     path = posixpath.normpath("/" + unquote(urlsplit(target.url).path).lstrip("/"))
-    place = _Place(target.host.rstrip("."), target.port, path.lower().rstrip("/") + "/")
+    host = getattr(as_address(target.host), "ipv4_mapped", None) or target.host
+    place = _Place(str(host), target.port, path.lower().rstrip("/") + "/")
     return _Subject((target.url, unquote(target.url)), place)
 
 

@@ -47,7 +47,8 @@ async def run(gateway: Gateway, arguments: Namespace) -> None:
 async def _create(gateway: Gateway, arguments: Namespace) -> None:
     terms = {name: getattr(arguments, name) for name in KeyTerms.model_fields}
     new = await gateway.access.keys.create(**terms)
-    if unknown := [name for name in new.key.aliases or () if name not in gateway.settings.models]:
+    known = {name.lower() for name in gateway.settings.models}
+    if unknown := [name for name in new.key.aliases or () if name.lower() not in known]:
         warn(f"toolweir: the settings have no alias named {', '.join(unknown)}")
     if arguments.json:
         show_json(views.created_key(new).to_wire())

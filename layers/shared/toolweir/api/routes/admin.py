@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from toolweir.access import views
+from toolweir.access.admin_key import HOW_TO_SET, admin_key
 from toolweir.access.gate import Access
 from toolweir.access.terms import KeyTerms, Payment
 from toolweir.api.auth import bearer_token
@@ -14,7 +15,6 @@ from toolweir.api.documented import Documented
 from toolweir.api.edge import gateway_of
 from toolweir.api.messages import json_reply, read_body, read_json, read_query
 from toolweir.errors import ApiError, invalid_fields
-from toolweir.settings.access import MIN_ADMIN_KEY_CHARS
 from toolweir.wire import ReplyBody, RequestBody, parse
 
 router = APIRouter(prefix="/admin/v1")
@@ -137,16 +137,9 @@ async def admin_purge(request: Request) -> Response:
 
 async def _as_admin(request: Request) -> Access:
     gateway = gateway_of(request)
-    admin = gateway.settings.admin
-    secret = admin.key.get_secret_value().strip() if admin.key else None
-    if not secret and admin.key_env:
-        secret = await gateway.secrets.get(admin.key_env)
-    if not secret or len(secret) < MIN_ADMIN_KEY_CHARS:
-        raise ApiError(
-            "not_found",
-            "The admin API is off: admin.key or admin.key_env must give a key of at least "
-            f"{MIN_ADMIN_KEY_CHARS} characters.",
-        )
+    secret = await admin_key(gateway.settings.admin, gateway.secrets)
+    if secret is None:
+        raise ApiError("not_found", f"The admin API is off: {HOW_TO_SET}.")
     if not hmac.compare_digest(bearer_token(request).encode(), secret.encode()):
         raise ApiError("invalid_api_key", "This is not the admin key.")
     return gateway.access

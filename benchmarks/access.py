@@ -1,0 +1,110 @@
+"""The CPU that keys, limits, rules and metering add to a call on SQLite, new and well used."""
+
+import argparse
+import itertools
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.report import table
+from tests.support.access import NOTHING_FREE, ROOMY, Desk, use
+from toolweir.access.caller import Caller, Labels
+from toolweir.access.ledger import Entry, microseconds
+from toolweir.settings.access import LimitSettings
+from toolweir.store.base import MAX_WRITES
+from toolweir.store.sqlite import SqliteStore
+
+ROUNDS = 9
+CALLS = 200
+ACCOUNTS = 1000
+URL = "https://news.example.org/2026/herons?page=2"
+RULES = [
+    *({"decision": "deny", "domains": [f"closed{n}.example"]} for n in range(15)),
+    *({"decision": "deny", "pattern": f"(secret|internal)-{n}"} for n in range(5)),
+]
+# Every limit is counted, and none is reached.
+LIMITS = {name: 10**9 for name in LimitSettings.model_fields if name != "per_account"}
+hold_ids = map(str, itertools.count())
+
+
+async def tool_call(desk: Desk, caller: Caller, downloads: bool = False) -> None:
+    desk.rules.check(caller, "browser_fetch", URL)
+    async with desk.quota(caller) as quota, desk.meter.call(caller, "fetch"):
+        if downloads:
+            desk.rules.check(caller, "browser_fetch", URL)
+            await quota.download("example.org")
+        desk.rules.check(caller, "browser_fetch", URL)
+
+
+async def model_call(desk: Desk, caller: Caller) -> None:
+    hold = await desk.spending.reserve(caller, next(hold_ids), want=9000, least=900, slot=True)
+    await desk.spending.settle(hold, 700, use())
+
+
+Work = Callable[[Desk, Caller], Awaitable[None]]
+WORK: dict[str, Work] = {
+    "paid fetch from the cache": tool_call,
+    "paid fetch that downloads": lambda desk, caller: tool_call(desk, caller, downloads=True),
+    "model call (reserve and settle)": model_call,
+}
+
+
+async def filled(path: Path, keys: int, rows: int) -> tuple[Desk, list[str]]:
+    """All the rows are one account's, and it makes a fair share of the measured calls."""
+    desk = Desk(SqliteStore(path), billing=NOTHING_FREE, rules=RULES, limits=LIMITS)
+    accounts = [f"account{number}" for number in range(min(ACCOUNTS, keys))]
+    for account in accounts:
+        await desk.credit(10**11, account)
+    owners = (accounts[0] if n % 2 else accounts[n // 2 % len(accounts)] for n in range(keys))
+    secrets = [(await desk.keys.create(owner, **ROOMY)).secret for owner in owners]
+    start = microseconds(time.time()) - rows
+    for first in range(start, start + rows, MAX_WRITES):
+        entries = (
+            Entry(accounts[0], first + n, "fetch", cost=500, waiver="monthly")
+            for n in range(MAX_WRITES)
+        )
+        await desk.store.write(*(entry.writing() for entry in entries))
+    return desk, secrets
+
+
+async def cpu_ms(desk: Desk, secrets: list[str], work: Work) -> float:
+    """Per call, over all threads. The clock includes the kernel's share."""
+    chosen = random.choices(secrets, k=CALLS)
+    started = time.process_time()
+    for secret in chosen:
+        await work(desk, await desk.admit(await desk.identify(secret), Labels()))
+    return (time.process_time() - started) * 1000 / CALLS
+
+
+async def main(keys: int, rows: int) -> None:
+    random.seed(4)
+    with tempfile.TemporaryDirectory() as folder:
+        new = await filled(Path(folder, "new.db"), 1, 0)
+        desk, secrets = await filled(Path(folder, "used.db"), keys, rows)
+        stores = (new, (desk, random.sample(secrets, min(20, keys))), (desk, secrets))
+        lines = []
+        for name, work in WORK.items():
+            rounds = [[await cpu_ms(*store, work) for store in stores] for _ in range(ROUNDS)]
+            lines.append([name, *map(statistics.median, zip(*rounds, strict=True))])
+        for used in (new[0], desk):
+            await used.close()
+            await used.store.close()
+    table(
+        f"Access: ms of CPU per call, with {len(RULES)} rules (median of {ROUNDS} rounds)",
+        ["Call", "1 key, new ledger", f"{keys:,} keys, {rows:,} rows", "Same, a new key each call"],
+        lines,
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keys", type=int, default=100_000)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--data", help="not used")
+    arguments = parser.parse_args()
+    uvloop.run(main(arguments.keys, arguments.rows))

@@ -1,0 +1,133 @@
+"""`toolweir doctor`: what is wrong, and how to mend it."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+from collections.abc import AsyncIterator, Callable
+from typing import Literal, NamedTuple
+
+from toolweir.access.admin_key import HOW_TO_SET, admin_key
+from toolweir.access.rules import Rules
+from toolweir.cli.terminal import show, show_json
+from toolweir.errors import ApiError
+from toolweir.gateway import Gateway
+from toolweir.models.catalog import NO_PROVIDER
+from toolweir.models.probe import probe
+from toolweir.settings.base import SettingsError
+from toolweir.store.cache import Cache
+
+State = Literal["ok", "warn", "fail"]
+
+
+class Finding(NamedTuple):
+    state: State
+    subject: str
+    detail: str
+
+
+Findings = AsyncIterator[Finding]
+Check = Callable[[Gateway], Findings]
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true")
+
+
+async def run(gateway: Gateway, arguments: Namespace) -> int:
+    findings: list[Finding] = []
+    # The second stage cannot work without the first.
+    for stage in (_FOUNDATIONS, _PARTS):
+        running = [asyncio.create_task(_run_check(gateway, *check)) for check in stage.items()]
+        for task in running:
+            for finding in await task:
+                findings.append(finding)
+                if not arguments.json:
+                    show(f"{finding.state:<5} {finding.subject}: {finding.detail}")
+        if failed := any(finding.state == "fail" for finding in findings):
+            break
+    if arguments.json:
+        show_json({"ok": not failed, "checks": [finding._asdict() for finding in findings]})
+    return int(failed)
+
+
+async def _run_check(gateway: Gateway, subject: str, check: Check) -> list[Finding]:
+    try:
+        return [finding async for finding in check(gateway)]
+    except (ApiError, SettingsError) as error:
+        return [Finding("fail", subject, str(error))]
+
+
+def _judged(subject: str, problem: str | None, otherwise: str = "answers") -> Finding:
+    return Finding("fail", subject, problem) if problem else Finding("ok", subject, otherwise)
+
+
+async def _settings(gateway: Gateway) -> Findings:
+    Rules(gateway.settings.rules)
+    yield Finding("ok", "settings", "valid")
+
+
+async def _store(gateway: Gateway) -> Findings:
+    settings, cache = gateway.settings, Cache(gateway.store, "doctor")
+    await cache.put("probe", b"probe", seconds=60)
+    lost = None if await cache.get("probe") else "a value that was written is gone; check the clock"
+    yield _judged("store", lost, f"reads and writes {settings.aws.table or settings.home}")
+
+
+async def _access(gateway: Gateway) -> Findings:
+    settings, access = gateway.settings, gateway.access
+    if not await access.keys.any():
+        yield Finding("warn", "keys", "there are none; make one with `toolweir keys create`")
+    _, second_account = await access.accounts.page("", 1)
+    if settings.fetch.allow and second_account:
+        yield Finding(
+            "warn",
+            "fetch.allow",
+            f"there are several accounts, and each can read {', '.join(settings.fetch.allow)} "
+            "and what the index holds from there; close them to the others with [[rules]]",
+        )
+    if settings.admin.key or settings.admin.key_env:
+        key = await admin_key(settings.admin, gateway.secrets)
+        yield _judged("admin API", None if key else HOW_TO_SET, "on")
+
+
+async def _models(gateway: Gateway) -> Findings:
+    if not gateway.settings.models:
+        yield Finding("warn", "models", f"search and fetch work, chat does not. {NO_PROVIDER}")
+        return
+    for alias, problem in (await probe(gateway.catalog, gateway.upstream)).items():
+        yield _judged(f"model {alias}", problem)
+
+
+async def _sources(gateway: Gateway) -> Findings:
+    sources = gateway.searcher.sources
+    outside = [name for name in sources.enabled if name != "index"]
+    problems = await asyncio.gather(*map(sources.probe, outside))
+    for name, problem in zip(outside, problems, strict=True):
+        yield _judged(f"source {name}", problem)
+    if "index" in sources.enabled:
+        pages, _ = await gateway.index.extent()
+        yield Finding("ok", "index", f"{pages:,} pages; `toolweir index add URL` adds more")
+    if not sources.has_web:
+        yield Finding(
+            "warn",
+            "web search",
+            "no source covers the general web; set search.searxng.base_url, give [search.brave] "
+            "a key, or install toolweir[ddgs] and list ddgs in search.sources",
+        )
+
+
+async def _sandboxes(gateway: Gateway) -> Findings:
+    problems = await gateway.sandboxes.problems()
+    for kind in ("shell", "browser"):
+        if problem := problems.get(kind):
+            yield Finding("warn", f"{kind} sandbox", f"its roles are not offered: {problem}")
+        else:
+            yield Finding("ok", f"{kind} sandbox", "available")
+
+
+_FOUNDATIONS: dict[str, Check] = {"settings": _settings, "store": _store}
+_PARTS: dict[str, Check] = {
+    "access": _access,
+    "models": _models,
+    "sources": _sources,
+    "sandboxes": _sandboxes,
+}

@@ -1,0 +1,101 @@
+"""Several `toolweir serve` processes on one store: racing, killed, and out of disk."""
+
+import csv
+import io
+import itertools
+import resource
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from tests.support.access import NOTHING_FREE, clear_of_window_end
+from tests.support.gateways import Operator
+from tests.support.servers import wait_until
+
+FETCH = "/v1/tools/fetch"
+CALLERS = 32
+ROOMY = ("--per-minute", 10**6, "--per-hour", 10**6)
+
+
+@pytest.fixture
+def body(site):
+    return {"url": site.page("/a", "The text of a page.", "text/plain")}
+
+
+def operator_of(folder, site, **settings):
+    return Operator(folder, fetch={"allow": [site.host]}, billing=NOTHING_FREE, **settings)
+
+
+def debits(operator):
+    rows = csv.DictReader(io.StringIO(operator.run("ledger", "export").stdout))
+    return [row["request_id"] for row in rows if row["debit_micro_usd"] == "500"]
+
+
+def test_a_limit_and_a_balance_each_serve_exactly_n(tmp_path, site, body, store_settings):
+    operator = operator_of(tmp_path, site, limits={"per_account": False}, **store_settings)
+    limited = operator.json("keys", "create", "--per-hour", 23)["key"]
+    paying = operator.json("keys", "create", "--account", "acme", *ROOMY)["key"]
+    operator.json("accounts", "credit", "acme", "0.0185")
+    with ExitStack() as stack, ThreadPoolExecutor(CALLERS) as pool:
+        servers = [stack.enter_context(operator.serving()) for _ in range(3)]
+
+        def race(key):
+            def call(number):
+                return servers[number % 3].post(FETCH, body, key=key).status_code
+
+            return Counter(pool.map(call, range(2 * CALLERS)))
+
+        clear_of_window_end(3600, 60)
+        assert race(limited) == {200: 23, 429: 41}
+        assert race(paying) == {200: 37, 402: 27}
+        assert servers[0].get("/v1/balance", key=paying).json()["balance_micro_usd"] == 0
+    assert len(debits(operator)) == 37
+
+
+def test_kill_9_under_load_loses_no_charge(tmp_path, site, body):
+    operator = operator_of(tmp_path, site)
+    key = operator.json("keys", "create", "--account", "acme", *ROOMY)["key"]
+    operator.json("accounts", "credit", "acme", 100)
+    served = []
+    numbers = itertools.count()
+
+    def call_until_it_dies(server):
+        with httpx.Client(verify=False, timeout=60) as client:
+            while True:
+                headers = {"authorization": f"Bearer {key}", "x-request-id": f"c{next(numbers)}"}
+                try:
+                    client.post(server.url + FETCH, json=body, headers=headers).raise_for_status()
+                except httpx.TransportError:
+                    return
+                served.append(headers["x-request-id"])
+
+    for enough in (100, 200):
+        with ThreadPoolExecutor(CALLERS) as pool, operator.serving(key) as server:
+            assert server.post(FETCH, body).is_success
+            callers = [pool.submit(call_until_it_dies, server) for _ in range(CALLERS)]
+            wait_until(lambda enough=enough: len(served) >= enough)
+            server.process.kill()
+        assert not any(caller.exception() for caller in callers)
+    charged = debits(operator)
+    assert len(charged) == len(set(charged))
+    assert set(charged) >= set(served)
+    assert operator.json("ledger", "verify")["ok"]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_with_no_room_to_write_calls_get_503_and_then_recover(tmp_path, site, body):
+    operator = operator_of(tmp_path, site)
+    key = operator.json("keys", "create", "--account", "acme", *ROOMY)["key"]
+    operator.json("accounts", "credit", "acme", 1)
+    with operator.serving(key) as server:
+        assert server.post(FETCH, body).is_success
+        usual = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+        refused = server.post(FETCH, body)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
+        assert (refused.status_code, refused.json()["error"]["code"]) == (503, "store_unavailable")
+        assert server.post(FETCH, body).is_success
+    assert len(debits(operator)) == 2
