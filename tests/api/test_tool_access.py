@@ -4,8 +4,9 @@ import pytest
 
 from tests.support import aws
 from tests.support.access import NOTHING_FREE, clear_of_window_end, credit, shown
+from tests.support.network import FakeNetwork
 from tests.support.searching import QUERY, SEARCH, Web
-from tests.support.servers import Site
+from toolweir.fetch.service import Fetcher
 
 FETCH = "/v1/tools/fetch"
 LIMIT_HEADERS = {
@@ -93,31 +94,30 @@ def test_calls_are_free_then_priced_and_cache_hits_too(start_gateway, site):
 
 
 def test_download_limits_span_keys_and_sites_and_spare_the_cache(start_gateway, site):
+    limits = {"fetches_per_hour": 3, "site_fetches_per_hour": 2}
+    running = start_gateway(limits=limits | {"gateway_site_fetches_per_minute": 3})
+    gateway, network = running.gateway, FakeNetwork()
+    gateway.fetcher = Fetcher(gateway.settings.fetch, gateway.store, network.dialler())
+    for host in ("one.org", "www.one.org", "two.org", "three.org"):
+        network.host(host, site.port)
+    for name in "abcde":
+        page(site, name)
+    site.page("/hop", "", status=302, headers={"location": "http://one.org/c"})
+    second_key, stranger = running.new_key(), running.new_key("stranger")
+
+    def limit_met(url, key=None):
+        reply = running.post(FETCH, {"url": f"http://{url}"}, key=key)
+        return None if reply.is_success else reply.json()["error"]["details"]["limit"]
+
     clear_of_window_end(60, 8)
-    with Site().running() as other:
-        elsewhere = f"localhost:{other.port}"
-        limits = {
-            "fetches_per_hour": 3,
-            "site_fetches_per_hour": 2,
-            "gateway_site_fetches_per_minute": 3,
-        }
-        gateway = start_gateway(limits=limits, fetch={"allow": [site.host, elsewhere]})
-        second_key, stranger = gateway.new_key(), gateway.new_key("stranger")
-
-        def limit_met(body, key=None):
-            reply = gateway.post(FETCH, body, key=key)
-            return None if reply.is_success else reply.json()["error"]["details"]["limit"]
-
-        assert limit_met(page(site, "a")) is limit_met(page(site, "b"), second_key) is None
-        assert limit_met(page(site, "c")) == "site_fetches_per_hour"
-        assert limit_met(page(site, "a")) is limit_met(page(site, "a"), stranger) is None
-        assert limit_met(page(site, "b"), stranger) == "gateway_site_fetches_per_minute"
-        other.page("/hop", "", status=302, headers={"location": f"{site.url}/c"})
-        assert limit_met({"url": f"http://{elsewhere}/hop"}) == "site_fetches_per_hour"
-        other.page("/d", "Page d.", "text/plain")
-        assert limit_met({"url": f"http://{elsewhere}/d"}) is None
-        assert limit_met({"url": f"http://{elsewhere}/e"}) is not None
-        assert site.hits("/c") == other.hits("/e") == 0
+    assert limit_met("one.org/a") is limit_met("www.one.org/b", second_key) is None
+    assert limit_met("one.org/c") == limit_met("two.org/hop") == "site_fetches_per_hour"
+    assert limit_met("one.org/a") is limit_met("one.org/a", stranger) is None
+    assert limit_met("one.org/b", stranger) == "gateway_site_fetches_per_minute"
+    assert limit_met("two.org/d") is None
+    assert limit_met("three.org/e") == "fetches_per_hour"
+    assert site.hits("/c") == site.hits("/e") == 0
+    running.call(gateway.fetcher.close())
 
 
 @pytest.mark.parametrize("per_account", [True, False])

@@ -39,7 +39,8 @@ class Desk(Access):
         return [entry async for entry in ledger.entries(self.store, account)]
 
     async def tool_call(self, caller, kind="fetch", charge=DIRECT):
-        await self.meter.pay(caller, kind, charge)
+        async with self.meter.call(caller, kind, charge):
+            pass
 
     async def model_call(self, caller, id, cost, **fields):
         hold = await self.spending.reserve(caller, id, want=cost, least=cost)

@@ -81,14 +81,6 @@ class Meter:
             yield
             await self._charge(caller, kind, charge, name)
 
-    async def pay(self, caller: Caller, kind: ToolKind, charge: Charge = DIRECT) -> None:
-        """For work that is already done."""
-        async with self.call(caller, kind, charge):
-            pass
-
-    def can_pay(self, caller: Caller, kind: ToolKind) -> bool:
-        return not caller.standing.metered or caller.standing.available >= self.prices[kind]
-
     def free_calls_left(self, standing: Standing) -> int:
         month = allowance_key(standing.account, self._store.now())
         return max(0, self._billing.free_calls_per_month - standing.used.get(month, 0))

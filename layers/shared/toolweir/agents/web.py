@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from toolweir.access.holds import DIRECT, Charge
@@ -84,17 +84,13 @@ class WebTools:
         _require_network(caller)
         access.rules.check(caller, "web_search", request.query)
         allows = access.rules.result_filter(caller, request.query)
-        if kind == "google" and not caller.key.google:
+        google = caller.key.google
+        if kind == "google" and not google:
             raise ApiError("not_found", "Google mode is not enabled for this key.")
-        google = caller.key.google and (kind == "google" or access.meter.can_pay(caller, "google"))
         async with access.quota(caller) as quota, access.meter.call(caller, kind, charge):
             await quota.search(deep=kind == "deep")
             searcher = self._searcher()
-            reply = await searcher.search(caller.account, request, allows=allows, google=google)
-            if getattr(reply, "google", None):
-                fallback = replace(charge, id=charge.id and f"{charge.id}#google")
-                await access.meter.pay(caller, "google", fallback)
-        return reply
+            return await searcher.search(caller.account, request, allows=allows, google=google)
 
     def permit(self, caller: Caller) -> Permit:
         """The rules alone, for a sandboxed browser: one page makes many requests."""
