@@ -148,7 +148,9 @@ def _call_of(request):
     if service == "s3":
         is_listing = "list-type" in request.args
         operation = "ListBucket" if is_listing else _S3_OPERATIONS.get(operation, "PutObject")
-    return Call(caller, service, operation, request.path, {})
+    is_invocation = request.path.endswith("/invocations")
+    body = json.loads(request.get_data()) if is_invocation else {}
+    return Call(caller, service, operation, request.path, body)
 
 
 def _back_up_only_touched_items():
@@ -203,3 +205,10 @@ def round_trips(calls):
         if call.started >= free_from:
             chain, free_from = chain + 1, call.ended
     return chain
+
+
+def aws_gateway(home, **settings):
+    """Like `running_gateway`, but wired as on AWS, with a process for each function instance."""
+    from tests.support.aws_stack import running_stack
+
+    return running_stack(home, **settings)

@@ -1,0 +1,6 @@
+"""Chat completions. `run.sh` streams `app`; `handler` is for `sam local`."""
+
+from toolweir_functions.runtime.endpoint import Endpoint, buffered
+
+app = Endpoint("chat")
+handler = buffered(app)

@@ -1,0 +1,5 @@
+"""Health, status, the OpenAPI document and the console."""
+
+from toolweir_functions.runtime.endpoint import Endpoint, buffered
+
+handler = buffered(Endpoint("public"))

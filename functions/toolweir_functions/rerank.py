@@ -1,0 +1,15 @@
+"""The cross-encoder, in a package of its own: ONNX Runtime does not fit the layer."""
+
+from typing import Any
+
+from toolweir.search.rerank.remote import handle
+from toolweir.settings.load import load_settings
+from toolweir_functions.runtime import powertools
+
+settings = load_settings()
+powertools.connect()
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    with powertools.invocation("rerank"):
+        return handle(settings, event)

@@ -1,0 +1,6 @@
+"""Starts research. `run.sh` streams `app`; `handler` is for `sam local`."""
+
+from toolweir_functions.runtime.endpoint import Endpoint, buffered
+
+app = Endpoint("research_create")
+handler = buffered(app)

@@ -1,0 +1,1 @@
+"""What the functions share: their gateway, their two kinds of handler, and Powertools."""

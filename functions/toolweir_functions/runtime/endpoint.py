@@ -1,0 +1,63 @@
+"""An endpoint as a Lambda: `Endpoint` is served by uvicorn, and `buffered` wraps it in Mangum."""
+
+import logging
+import os
+from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import ExitStack
+from typing import Any
+
+from mangum import Mangum
+
+from toolweir.api.app import create_app
+from toolweir_functions.runtime.gateway import open_gateway
+from toolweir_functions.runtime.powertools import invocation
+
+Message = MutableMapping[str, Any]
+log = logging.getLogger(__name__)
+
+
+class Endpoint:
+    """An ASGI app that logs and flushes before its last byte, after which Lambda freezes it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._app = create_app(open_gateway(), [name])
+
+    async def __call__(
+        self,
+        scope: Message,
+        receive: Callable[[], Awaitable[Message]],
+        send: Callable[[Message], Awaitable[None]],
+    ) -> None:
+        if "aws.event" not in scope:
+            if scope["path"] == "/health":
+                # The Lambda Web Adapter, asking whether it may begin.
+                await self._app(scope, receive, send)
+                return
+            _adopt_xray_trace(scope)
+        line = {"method": scope["method"], "path": scope["path"]}
+        with ExitStack() as ending:
+            outcome = ending.enter_context(invocation(self._name))
+            ending.callback(lambda: log.info("request", extra=line))
+
+            async def send_after_flushing(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    line["status"] = message["status"]
+                    # A 502 is the fault of a page or a model.
+                    outcome.failed = message["status"] in (500, 503)
+                elif not message.get("more_body"):
+                    ending.close()
+                await send(message)
+
+            await self._app(scope, receive, send_after_flushing)
+
+
+def buffered(app: Endpoint) -> Mangum:
+    # Mangum would encode other types as base64, which this API passes on undecoded.
+    return Mangum(app, lifespan="off", text_mime_types=["text/", "application/", "image/svg+xml"])
+
+
+def _adopt_xray_trace(scope: Message) -> None:
+    """X-Ray's SDK reads a variable that Lambda's runtime sets; the adapter sends a header."""
+    if header := dict(scope["headers"]).get(b"x-amzn-trace-id"):
+        os.environ["_X_AMZN_TRACE_ID"] = header.decode("latin-1")

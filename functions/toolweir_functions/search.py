@@ -1,0 +1,5 @@
+"""The search tool."""
+
+from toolweir_functions.runtime.endpoint import Endpoint, buffered
+
+handler = buffered(Endpoint("search"))

@@ -1,0 +1,116 @@
+"""`make deploy`: checks the settings, builds, deploys, and makes the first key."""
+
+import argparse
+import asyncio
+import os
+import subprocess
+import sys
+import tomllib
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from toolweir.access.terms import Payment
+from toolweir.cli.stack import describe_stack, gateway_for_stack, outputs_of
+from toolweir.cli.terminal import show, warn
+from toolweir.errors import ApiError
+from toolweir.settings.base import SettingsError
+from toolweir.settings.load import load_settings
+from toolweir.store.aws_client import aws_client
+
+FIRST_ACCOUNT = "owner"
+FIRST_CREDIT_USD = Decimal(5)
+# How many functions reserve ParentConcurrency.
+PARENTS = 6
+# Lambda keeps this much of an account's concurrency from being reserved.
+NEVER_RESERVED = 100
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    stages = tomllib.loads(Path("samconfig.toml").read_text(encoding="utf-8"))
+    parser = argparse.ArgumentParser(prog="make deploy", description=__doc__)
+    parser.add_argument("--sam", default="sam")
+    parser.add_argument("stage", type=str.lower, choices=sorted(stages.keys() - {"version"}))
+    parser.add_argument("parameters", nargs="*", type=_parameter, metavar="Name=value")
+    arguments = parser.parse_args(argv)
+    config = stages[arguments.stage]["deploy"]["parameters"]
+    given = dict([*map(_parameter, config["parameter_overrides"]), *arguments.parameters])
+    try:
+        deploy(arguments.sam, arguments.stage, config["stack_name"], given)
+    except (SettingsError, ApiError, BotoCoreError, ClientError) as error:
+        warn(f"deploy: {error}")
+        return 1
+    except subprocess.CalledProcessError as error:
+        return error.returncode
+    return 0
+
+
+def deploy(sam: str, stage: str, name: str, given: Mapping[str, str]) -> None:
+    # Only the file travels, and a mistake in it would stop every function.
+    load_settings({"TOOLWEIR_CONFIG": os.environ.get("TOOLWEIR_CONFIG", "")})
+    stack = describe_stack(name)
+    before = {p["ParameterKey"]: p["ParameterValue"] for p in (stack or {}).get("Parameters", ())}
+    parameters = {**before, **given}
+    overrides = {**given, **_within_quota(parameters, before)}
+
+    wanted = {"rerank": parameters.get("RerankModel"), "browser": parameters.get("Sandboxes")}
+    optional = " ".join(function for function, on in wanted.items() if on and on != "false")
+    subprocess.run([sam, "build"], env={**os.environ, "OPTIONAL_FUNCTIONS": optional}, check=True)
+    settings = [f'{parameter}="{value}"' for parameter, value in overrides.items()]
+    subprocess.run(
+        [sam, "deploy", "--config-env", stage, "--parameter-overrides", *settings], check=True
+    )
+
+    # The operator may have turned the change set down.
+    url = outputs_of(stack).get("Url") if (stack := describe_stack(name)) else None
+    if url:
+        show(f"\nURL: {url}")
+        if key := asyncio.run(_first_key(name)):
+            show(f"Key: {key}\nIt is shown only now. Its account has ${FIRST_CREDIT_USD}.")
+        show(f"Check the deployment: toolweir smoke {url} --key {key or 'KEY'}")
+
+
+def _parameter(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not Name=value")
+    return name.strip(), value.strip().strip("\"'")
+
+
+def _reserved(parameters: Mapping[str, str]) -> int:
+    try:
+        parents = int(parameters.get("ParentConcurrency", 0))
+        return parents and PARENTS * parents + int(parameters["ChildConcurrency"])
+    except ValueError:
+        raise SettingsError("ParentConcurrency and ChildConcurrency are whole numbers") from None
+
+
+def _within_quota(parameters: Mapping[str, str], before: Mapping[str, str]) -> dict[str, str]:
+    limits = aws_client("lambda").get_account_settings()["AccountLimit"]
+    room = limits["UnreservedConcurrentExecutions"] + _reserved(before) - NEVER_RESERVED
+    if (needed := _reserved(parameters)) <= max(room, 0):
+        return {}
+    warn(
+        f"warning: this stack would reserve {needed} concurrent executions, but the account has "
+        f"only {max(room, 0)} to spare. Going on with none: under load, chats can then crowd out "
+        "their own sub-agents. Raise Lambda's quota 'Concurrent executions' and deploy again."
+    )
+    return {"ParentConcurrency": "0"}
+
+
+async def _first_key(name: str) -> str | None:
+    gateway = gateway_for_stack(name)
+    try:
+        if await gateway.access.keys.any():
+            return None
+        new = await gateway.access.keys.create(account=FIRST_ACCOUNT)
+        await gateway.access.accounts.credit(FIRST_ACCOUNT, Payment(usd=FIRST_CREDIT_USD))
+        return new.secret
+    finally:
+        await gateway.close()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

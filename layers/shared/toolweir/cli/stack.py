@@ -1,0 +1,55 @@
+"""`--stack NAME`: the gateway of a deployed stack, with the operator's own AWS credentials."""
+
+import os
+from typing import TYPE_CHECKING
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from toolweir.gateway import Gateway
+from toolweir.secrets import Secrets
+from toolweir.settings.base import SettingsError
+from toolweir.settings.load import load_settings
+from toolweir.store.aws_client import aws_client
+from toolweir.store.vault import Vault
+
+if TYPE_CHECKING:
+    from mypy_boto3_cloudformation.type_defs import StackTypeDef
+
+
+def gateway_for_stack(name: str) -> Gateway:
+    """Lays the variables that the stack gives its functions over the local settings file."""
+    name = name.strip()
+    try:
+        stack = describe_stack(name)
+        function = None if stack is None else outputs_of(stack).get("AdminFunction")
+        if function is None:
+            raise SettingsError(
+                f"--stack: this account and region have no toolweir stack called {name!r}; "
+                "AWS_PROFILE and AWS_DEFAULT_REGION choose others"
+            )
+        deployed = aws_client("lambda").get_function_configuration(FunctionName=function)
+    except (BotoCoreError, ClientError) as error:
+        raise SettingsError(f"--stack: cannot read the stack {name!r}: {error}") from None
+    variables = {
+        variable: value
+        for variable, value in deployed["Environment"]["Variables"].items()
+        # These two are paths inside Lambda.
+        if variable not in ("TOOLWEIR_HOME", "TOOLWEIR_CONFIG")
+    }
+    settings = load_settings({**os.environ, **variables})
+    return Gateway(settings, Secrets(Vault(settings.aws.secrets_prefix or "").look_up))
+
+
+def describe_stack(name: str) -> "StackTypeDef | None":
+    try:
+        stack: StackTypeDef
+        (stack,) = aws_client("cloudformation").describe_stacks(StackName=name)["Stacks"]
+    except ClientError as error:
+        if "does not exist" in str(error):
+            return None
+        raise
+    return stack
+
+
+def outputs_of(stack: "StackTypeDef") -> dict[str, str]:
+    return {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", ())}

@@ -1,0 +1,116 @@
+"""`make deploy` and `--stack`, against a stack on moto and a `sam` that only takes notes."""
+
+import io
+import json
+import re
+import zipfile
+
+import pytest
+from werkzeug.wrappers import Response
+
+from infra import deploy
+from tests.support.aws import moto
+from tests.support.aws_template import ROOT, Template
+from tests.support.gateways import Operator
+from toolweir.cli.stack import gateway_for_stack
+
+STACK = "toolweir-dev"
+
+
+@pytest.fixture
+def deployed(aws_resources):
+    """The part of a deployed stack that these commands look at."""
+    name = aws_resources["table"]
+    role = moto().client("iam").create_role(RoleName=name, AssumeRolePolicyDocument="{}")
+    with zipfile.ZipFile(code := io.BytesIO(), "w") as archive:
+        archive.writestr("run.sh", "")
+    moto().client("lambda").create_function(
+        FunctionName=name,
+        Role=role["Role"]["Arn"],
+        Code={"ZipFile": code.getvalue()},
+        Environment={"Variables": Template(name, Stage="prod").functions["Admin"]["Variables"]},
+    )
+    outputs = {"Url": "https://api.example/dev", "AdminFunction": name}
+    template = {
+        "Parameters": {"Sandboxes": {"Type": "String"}},
+        "Resources": {"Topic": {"Type": "AWS::SNS::Topic"}},
+        "Outputs": {key: {"Value": value} for key, value in outputs.items()},
+    }
+    stacks = moto().client("cloudformation")
+    stacks.create_stack(
+        StackName=STACK,
+        TemplateBody=json.dumps(template),
+        Parameters=[{"ParameterKey": "Sandboxes", "ParameterValue": "true"}],
+    )
+    yield name
+    stacks.delete_stack(StackName=STACK)
+
+
+@pytest.fixture
+def make_deploy(deployed, tmp_path, monkeypatch):
+    """Gives the exit status and the calls of `sam`."""
+    sam, notes = tmp_path / "sam", tmp_path / "notes"
+    sam.write_text(f'#!/bin/sh\necho "$* [$OPTIONAL_FUNCTIONS]" >> "{notes}"\n')
+    sam.chmod(0o755)
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("TOOLWEIR_CONFIG", "/dev/null")
+
+    def run(*parameters, quota=1000):
+        limits = json.dumps({"AccountLimit": {"UnreservedConcurrentExecutions": quota}})
+        notes.write_text("")
+        with moto().failing(
+            lambda *_: Response(limits), when=lambda c: "account-settings" in c.path
+        ):
+            status = deploy.main(["--sam", str(sam), "dev", *parameters])
+        return status, notes.read_text().splitlines()
+
+    return run
+
+
+def test_deploying_ends_with_a_url_and_once_with_a_key_that_has_credit(
+    make_deploy, tmp_path, capsys
+):
+    status, (build, deployment) = make_deploy("AlarmEmail=ops@example.org")
+    assert (status, build) == (0, "build [browser]")
+    assert 'ParentConcurrency="20"' in deployment
+    assert 'AlarmEmail="ops@example.org"' in deployment
+    output = capsys.readouterr().out
+    assert "URL: https://api.example/dev" in output
+    assert re.search(r"Key: codai_\S+", output)
+    account = Operator(tmp_path).json("accounts", "show", deploy.FIRST_ACCOUNT, "--stack", STACK)
+    assert account["balance_micro_usd"] == 5_000_000
+
+    make_deploy()
+    assert "codai_" not in capsys.readouterr().out
+
+
+def test_a_small_quota_gives_a_warning_and_a_stack_that_reserves_nothing(make_deploy, capsys):
+    status, (_, deployment) = make_deploy(quota=10)
+    assert status == 0
+    assert 'ParentConcurrency="0"' in deployment
+    assert "would reserve 200" in capsys.readouterr().err
+
+
+def test_a_mistake_in_the_settings_stops_it_before_the_build(
+    make_deploy, tmp_path, monkeypatch, capsys
+):
+    (tmp_path / "toolweir.toml").write_text("agents.fanuot = 2")
+    monkeypatch.setenv("TOOLWEIR_CONFIG", str(tmp_path / "toolweir.toml"))
+    assert make_deploy() == (1, [])
+    assert "agents.fanuot" in capsys.readouterr().err
+
+
+async def test_a_stack_brings_its_settings_and_its_secrets(deployed):
+    moto().client("secretsmanager").create_secret(Name=f"{deployed}/A_KEY", SecretString="sesame\n")
+    gateway = gateway_for_stack(f" {STACK} ")
+    assert (gateway.settings.aws.table, gateway.settings.billing.prepaid) == (deployed, True)
+    assert await gateway.secrets.get("A_KEY") == "sesame"
+    with moto().recording() as calls:
+        assert [await gateway.secrets.get("NO_SUCH_KEY") for _ in range(2)] == [None, None]
+    assert len(calls) == 1
+
+
+def test_an_unknown_stack_is_named(aws_resources, tmp_path):
+    done = Operator(tmp_path).run("keys", "list", "--stack", "toolweir-nope")
+    assert done.returncode == 2
+    assert "no toolweir stack called 'toolweir-nope'" in done.stderr

@@ -1,0 +1,124 @@
+"""What template.yaml must agree on with the code, read without SAM."""
+
+import importlib.util
+import json
+import re
+import tomllib
+
+import pytest
+
+from infra.deploy import PARENTS
+from tests.support.aws_template import ROOT, Template, arn
+from toolweir.api.endpoints import ENDPOINTS, routers
+from toolweir.settings.load import load_settings
+
+EVERYTHING_ON = {"Stage": "prod", "Bedrock": "true", "Sandboxes": "true", "RerankModel": "a/b"}
+STREAMED = {"chat", "sync_run", "run_stream", "research_create", "mcp"}
+
+
+def module_of(function):
+    entry = function["Variables"].get("ASGI_APP", function["Handler"])
+    return re.match(r"toolweir_functions\.(\w+)", entry)[1]
+
+
+@pytest.fixture(scope="module")
+def template():
+    return Template(**EVERYTHING_ON)
+
+
+@pytest.mark.parametrize("endpoint", ENDPOINTS)
+def test_every_route_reaches_the_function_of_its_endpoint(template, endpoint):
+    health, *own = routers([endpoint])
+    routes = [route for router in own for route in router.routes]
+    assert routes
+    for route in routes + health.routes * (endpoint == "public"):
+        name, event = template.route(re.sub(r"\{.+?\}", "x", route.path))
+        assert name and module_of(template.functions[name]) == endpoint, route.path
+        assert (event.get("ResponseTransferMode") == "RESPONSE_STREAM") == (endpoint in STREAMED)
+        notes = getattr(route.endpoint, "documented", None)
+        assert endpoint in STREAMED or not (notes and notes.streams)
+
+
+def test_each_function_has_its_module_and_a_log_group_that_expires(template):
+    groups = template.resources("AWS::Logs::LogGroup")
+    for name, function in template.functions.items():
+        assert importlib.util.find_spec(f"toolweir_functions.{module_of(function)}")
+        assert function["LoggingConfig"] == {"LogGroup": f"{name}Logs"}
+        assert groups[f"{name}Logs"]["RetentionInDays"]
+
+
+def test_the_variables_are_settings_and_name_the_stacks_own_resources(template):
+    settings = load_settings(
+        template.functions["Chat"]["Variables"] | {"TOOLWEIR_CONFIG": "/dev/null"}
+    )
+    assert settings.billing.prepaid
+    assert settings.sandbox.agentcore and settings.sandbox.max_running
+    assert settings.agents.run_stream_seconds < template.functions["RunStream"]["Timeout"]
+    assert settings.aws.fanout_machine == template.values["FanoutMachine"]
+    assert settings.aws.run_machine == template.values["RunMachine"]
+    assert settings.aws.rerank_function == template.functions["Rerank"]["FunctionName"]
+    assert settings.aws.browser_function == template.functions["Browser"]["FunctionName"]
+
+
+def test_by_default_the_settings_file_decides_on_billing_and_no_sandbox_is_offered(tmp_path):
+    (tmp_path / "toolweir.toml").write_text("billing.prepaid = true")
+    variables = Template().functions["Chat"]["Variables"]
+    settings = load_settings(variables | {"TOOLWEIR_CONFIG": str(tmp_path / "toolweir.toml")})
+    assert settings.billing.prepaid
+    assert (settings.sandbox.max_running, settings.aws.rerank_function) == (0, None)
+
+
+def test_a_permission_goes_only_to_the_functions_that_need_it(template):
+    def holders(action, resource, template=template):
+        return {name for name in template.functions if template.allows(name, action, resource)}
+
+    parents, model = {"Chat", "SyncRun", "Run"}, "arn:aws:bedrock:us-west-2::foundation-model/m"
+    sandbox = "arn:aws:bedrock-agentcore:us-east-1:aws:code-interpreter/aws.codeinterpreter.v1"
+    assert holders("states:StartExecution", template.values["FanoutMachine"]) == parents
+    assert holders("s3:PutObject", "arn:aws:s3:::stack/files/index/a") == {"IndexWriter"}
+    assert holders("bedrock:InvokeModel", model) == parents | {"Child"}
+    assert holders("bedrock:InvokeModel", model, Template()) == set()
+    assert holders("bedrock-agentcore:InvokeCodeInterpreter", sandbox) == {"Child"}
+    assert holders("lambda:InvokeFunction", template.values["Browser.Arn"]) == {"Child"}
+    assert holders("dynamodb:Scan", template.values["Table.Arn"]) == set()
+    assert holders("secretsmanager:GetSecretValue", arn("secretsmanager", "secret:other")) == set()
+    own_secret = arn("secretsmanager", "secret:stack/KEY-AbCdEf")
+    assert "Fetch" not in holders("secretsmanager:GetSecretValue", own_secret)
+
+
+def test_what_deploy_counts_as_reserved_is_what_the_template_reserves():
+    def reserved(**parameters):
+        functions = Template(**parameters).functions.values()
+        return sum(int(function.get("ReservedConcurrentExecutions", 0)) for function in functions)
+
+    assert reserved(ParentConcurrency="1", ChildConcurrency="100") == PARENTS + 100
+    assert reserved(ParentConcurrency="0") == 0
+
+
+def test_the_stages_set_only_parameters_that_exist(template):
+    stages = tomllib.loads((ROOT / "samconfig.toml").read_text())
+    for stage in ("dev", "prod"):
+        overrides = stages[stage]["deploy"]["parameters"]["parameter_overrides"]
+        assert f"Stage={stage}" in overrides
+        assert {each.split("=")[0] for each in overrides} <= template.source["Parameters"].keys()
+
+
+def test_json_within_the_template_is_json(template):
+    (dashboard,) = template.resources("AWS::CloudWatch::Dashboard").values()
+    assert json.loads(dashboard["DashboardBody"])["widgets"]
+    (api,) = template.resources("AWS::Serverless::Api").values()
+    for error in api["GatewayResponses"].values():
+        body = error["ResponseTemplates"]["application/json"]
+        envelope = json.loads(body.replace("$context.error.messageString", '"text"'))
+        assert envelope["error"].keys() == {"message", "type", "code"}
+
+
+def test_the_metrics_that_are_watched_are_ones_that_the_code_counts(template):
+    sources = [*(ROOT / "layers").rglob("*.py"), *(ROOT / "functions").rglob("*.py")]
+    code = "".join(source.read_text() for source in sources)
+    (dashboard,) = template.resources("AWS::CloudWatch::Dashboard").values()
+    alarms = template.resources("AWS::CloudWatch::Alarm").values()
+    watched = re.findall(r'\["toolweir", "(\w+)"', dashboard["DashboardBody"])
+    watched += [alarm["MetricName"] for alarm in alarms if alarm["Namespace"] == "toolweir"]
+    assert "DailyCapWarnings" in watched
+    assert [metric for metric in watched if f'"{metric}"' not in code] == []
