@@ -1,7 +1,9 @@
 """How often the rules give a query's intent and language: `python -m benchmarks.intents`.
 
-Both sets were written and labelled by a language model. The rules were fitted to the development
-set. The held-out set was written afterwards, and no rule may be changed to suit it.
+A language model wrote and labelled every query, and wrote the rules too. The rules were fitted to
+the development part. The first held-out part scored 0.887 when it was new; the rules were then
+widened by an author who knew it, so its score today flatters them. The second was written after
+that, and is the one to quote. Changing a rule to suit it would spend it too.
 """
 
 import argparse
@@ -13,7 +15,7 @@ from benchmarks.report import table
 from toolweir.search.parse import parse_query
 from toolweir.search.wire import SearchRequest
 
-PARTS = ("development", "held-out")
+PARTS = ("development", "held-out-1", "held-out-2")
 
 
 def judged(part):

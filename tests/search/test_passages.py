@@ -61,7 +61,7 @@ def test_a_proof_link_does_not_stop_at_an_earlier_likeness():
         ("Oops", "Pagina căutată nu a fost găsită.", "stuf", True),
         ("Oops", "The page you are looking for doesn’t exist.", "herons", True),
         ("404 | Birds", "Herons and other birds. " * 200, "herons", True),
-        ("Links rot", "One day it says page not found. " + "Herons. " * 300, "herons", False),
+        ("Links rot", "One day it says page not found. " + "Herons. " * 400, "herons", False),
         ("404 Not Found", "The server cannot find the resource.", "http 404 status", False),
         ("404 - HTTP", "The server cannot find the resource.", "http 404 status", False),
     ],

@@ -1,9 +1,8 @@
 """A small web to search: pages, and a SearXNG that says whatever it is told to."""
 
-import asyncio
 from html import escape
 
-from starlette.responses import JSONResponse, RedirectResponse
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 QUERY = "heron nesting colony"
 SEARCH = "/v1/tools/search"
@@ -29,7 +28,9 @@ def heron_article(name, **options):
 
 
 async def stall(request):
-    await asyncio.sleep(600)
+    """Says nothing until the client hangs up."""
+    await request.receive()
+    return Response()
 
 
 class Web:

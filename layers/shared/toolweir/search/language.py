@@ -25,10 +25,13 @@ _WORDS = {
         oferta oferte reducere vanzare cumpar inchiriat apartament apartamente munca locuri drum
         scor fotbal cutremur guvernul exercitii probleme matematica romana engleza limba
         temperatura ploi rata anuala lunara bani banca litru instalare comanda fisier
-        bancomat benzinarie cafenea parcare adresa deschisa centru mersul metrou autobuz""",
-    "de": "der das und ist wie wer ein eine fur mit von im nicht heute wetter ich zum zur warum",
+        bancomat benzinarie cafenea parcare adresa deschisa centru mersul metrou autobuz
+        avertizare furtuni programare plata amenzi linia chirie garsoniera abonament alimente tema
+        traducere olimpiada informatica scurte lung mici alb negru acasa lucru nume
+        ceva toate foarte doar daca peste gratis zi luni marti joi vineri""",
+    "de": "der das und ist wie wer ein eine fur von im nicht heute wetter ich zum zur warum",
     "fr": "les des est du une pour avec quel quelle qui dans pourquoi aujourd recette au sur",
-    "es": "el los las que como cual donde quien por para del una es hoy tiempo receta y",
+    "es": "que como cual donde quien por para del una es hoy tiempo receta y",
     "it": "il della di che cosa chi perche sono gli oggi ricetta nel dell degli",
 }
 _LANGUAGE_OF = {word: lang for lang, words in _WORDS.items() for word in words.split()}

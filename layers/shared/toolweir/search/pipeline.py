@@ -21,6 +21,7 @@ from toolweir.search.verify import Allows
 from toolweir.search.wire import SearchReply, SearchRequest
 from toolweir.settings.root import Settings
 from toolweir.store.base import Store
+from toolweir.store.cache import digest
 
 NO_WEB_NOTE = (
     "web:no_source (to search the whole web, set search.searxng.base_url or BRAVE_API_KEY)"
@@ -42,7 +43,7 @@ class Pipeline:
         self._fetcher = fetcher
         self._index = index
         self._reranker = open_reranker(settings)
-        self._cache = ResultsCache(store, sources.enabled)
+        self._cache = ResultsCache(store, digest(settings.search.model_dump(mode="json")))
 
     async def answer(
         self, owner: str, query: Query, request: SearchRequest, allows: Allows

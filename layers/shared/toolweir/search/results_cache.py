@@ -17,9 +17,10 @@ PARTIAL_SECONDS = 20
 
 
 class ResultsCache:
-    def __init__(self, store: Store, sources: tuple[str, ...]) -> None:
+    def __init__(self, store: Store, setup: str) -> None:
+        """`setup` names the settings, so that a change to them shows at once."""
         self._cache = Cache(store, "search")
-        self._sources = sources
+        self._setup = setup
 
     def key(self, owner: str, query: Query, request: SearchRequest) -> str:
         asked = asdict(query) | {
@@ -28,7 +29,7 @@ class ResultsCache:
             "include_domains": sorted(query.include_domains),
             "exclude_domains": sorted(query.exclude_domains),
         }
-        return digest(owner, self._sources, asked, request.max_results, request.content_chars)
+        return digest(owner, self._setup, asked, request.max_results, request.content_chars)
 
     async def get(self, key: str, allows: Allows) -> SearchReply | None:
         """An answer that today's rules would change is a miss, so that others fill its place."""
