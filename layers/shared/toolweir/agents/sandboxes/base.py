@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 Action = Literal["open", "click", "type", "read"]
 
 MAX_COMMAND_BYTES = 60_000
+MAX_ARGUMENT_CHARS = 20_000
 
 # For the tools' descriptions.
 SHELL_HELP = (

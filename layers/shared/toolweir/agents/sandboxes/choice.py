@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from toolweir.agents.sandboxes.base import (
+    MAX_ARGUMENT_CHARS,
     MAX_COMMAND_BYTES,
     Action,
     Browser,
@@ -149,4 +150,7 @@ class _LivingBrowser:
     lifetime: Lifetime[Browser]
 
     async def act(self, action: Action, target: str | None, text: str | None) -> PageView:
+        if max(len(target or ""), len(text or "")) > MAX_ARGUMENT_CHARS:
+            limit = f"target and text may each have {MAX_ARGUMENT_CHARS} characters."
+            raise SandboxFailed("bad_request", limit)
         return await self.lifetime.call(lambda browser: browser.act(action, target, text))
