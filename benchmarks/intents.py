@@ -49,8 +49,18 @@ def main():
         pairs = judged(part)
         by_language = [[pair for pair in pairs if pair[0]["lang"] == lang] for lang in ("ro", "en")]
         intents = [accuracy(some, "intent") for some in (pairs, *by_language)]
-        rows.append([part, len(pairs), *intents, accuracy(pairs, "lang")])
-    header = ["Part", "Queries", "Intent", "Intent, Romanian", "Intent, English", "Language"]
+        wrong = [query.intent for row, query in pairs if row["intent"] != query.intent]
+        unsure = f"{wrong.count('general')} of {len(wrong)}"
+        rows.append([part, len(pairs), *intents, unsure, accuracy(pairs, "lang")])
+    header = [
+        "Part",
+        "Queries",
+        "Intent",
+        "Romanian",
+        "English",
+        "Misses left `general`",
+        "Language",
+    ]
     table("Intents (model-labelled queries)", header, rows)
 
 

@@ -164,8 +164,8 @@ ACADEMIC = _any(r"""
     (?<!past )(?<!exam )papers, (?<!toilet )paper$, study$, studies$, dissertation, proceedings,
     citations?, bibliogra*, longitudinal*, efficacy, prevalence, state of the art,
     (?:association|correlation) between, neurips, icml, ieee, teza de doctorat,
-    (?:articol|lucrar|studi|revist|publicati|cercetar)* (?:stiintific|clinic|academic)$,
-    ^(?:de specialitate)*,
+    (?:articol|lucrar|studi|revist|publicati|cercetar)* (?:stiintific|clinic|academic)*,
+    (?:articol|lucrar|studi|revist|publicati|cercetar)* de specialitate,
     (?:studi[ui]|cercetar[ei])* (?:despre|privind|asupra|recent*), ^studiu (?!de caz)\w+,
     lucrare de (?:licenta|disertatie)
 """)
