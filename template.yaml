@@ -513,10 +513,10 @@ Resources:
       Handler: toolweir_functions.sweep.handler
       Timeout: 240
       MemorySize: 512
-      Policies: [!Ref UseStore]
+      Policies: [!Ref UseStore, !Ref StartRuns]
       LoggingConfig: {LogGroup: !Ref SweepLogs}
       Events:
-        Holds: {Type: Schedule, Properties: {Schedule: rate(5 minutes), Input: '{"sweep": "holds"}'}}
+        Work: {Type: Schedule, Properties: {Schedule: rate(5 minutes), Input: '{"sweep": "work"}'}}
         Bodies: {Type: Schedule, Properties: {Schedule: rate(1 hour), Input: '{"sweep": "bodies"}'}}
   SweepLogs:
     Type: AWS::Logs::LogGroup
@@ -666,6 +666,7 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:bedrock:*::foundation-model/*
               - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:*inference-profile/*
+              - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}:${AWS::AccountId}:project/*
           - Effect: Allow
             Action: bedrock-mantle:CreateInference
             Resource: !Sub arn:${AWS::Partition}:bedrock-mantle:${AWS::Region}:${AWS::AccountId}:project/*

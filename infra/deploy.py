@@ -51,7 +51,8 @@ def deploy(sam: str, stage: str, name: str, given: Mapping[str, str]) -> None:
     # Only the file travels, and a mistake in it would stop every function.
     load_settings({"TOOLWEIR_CONFIG": os.environ.get("TOOLWEIR_CONFIG", "")})
     stack = describe_stack(name)
-    before = {p["ParameterKey"]: p["ParameterValue"] for p in (stack or {}).get("Parameters", ())}
+    deployed = stack.get("Parameters", []) if stack else []
+    before = {each["ParameterKey"]: each["ParameterValue"] for each in deployed}
     parameters = {**before, **given}
     overrides = {**given, **_within_quota(parameters, before)}
 

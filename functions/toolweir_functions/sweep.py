@@ -6,10 +6,13 @@ from toolweir_functions.runtime.worker import Event, worker
 
 
 async def work(gateway: Gateway, event: Event, seconds: float) -> None:
-    if event["sweep"] == "holds":
-        await gateway.access.sweep()
-    elif isinstance(gateway.store, DynamoStore):
+    if event["sweep"] == "bodies" and isinstance(gateway.store, DynamoStore):
         await gateway.store.remove_stray_bodies()
+        return
+    await gateway.access.sweep()
+    # A function can die between storing a run and starting it.
+    for run_id in await gateway.runs.unfinished():
+        await gateway.dispatcher.start_run(run_id)
 
 
 handler = worker("sweep", work)

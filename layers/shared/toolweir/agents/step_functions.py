@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# A whole account may describe only a dozen executions a second, so the pauses grow.
-_FIRST_PAUSE_SECONDS = 0.5
+# A whole account may describe only a dozen executions a second, so the pauses grow. That delays
+# only the news of a dead child: parents read results from the store.
+_FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 5
 _PAUSE_GROWTH = 1.3
 

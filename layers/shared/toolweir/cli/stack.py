@@ -42,13 +42,13 @@ def gateway_for_stack(name: str) -> Gateway:
 
 def describe_stack(name: str) -> "StackTypeDef | None":
     try:
-        stack: StackTypeDef
-        (stack,) = aws_client("cloudformation").describe_stacks(StackName=name)["Stacks"]
+        stacks: list[StackTypeDef]
+        stacks = aws_client("cloudformation").describe_stacks(StackName=name)["Stacks"]
     except ClientError as error:
         if "does not exist" in str(error):
             return None
         raise
-    return stack
+    return stacks[0]
 
 
 def outputs_of(stack: "StackTypeDef") -> dict[str, str]:
