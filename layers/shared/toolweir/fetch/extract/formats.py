@@ -1,26 +1,51 @@
-"""Choosing the reader for a content type."""
+"""Choosing the reader for a content type. Each reader's libraries load on its first use."""
 
-import turbohtml
+import codecs
+import re
 
 from toolweir.fetch.extract.result import Extracted
 
+_LINE_END = re.compile(r"\r\n?")
+
 
 def extract(body: bytes, content_type: str, charset: str | None, url: str) -> Extracted:
-    """Blocking and pure. Raises Unreadable."""
-    if "html" not in content_type:
-        text = body.decode(charset or "utf-8", "replace").strip()
-        return Extracted(text, text)
-    document = turbohtml.parse(body, encoding=charset)
-    document.resolve_links(url)
-    title = document.select_one("title")
-    refresh = document.meta_refresh(url)
-    dated = document.select_one("meta[property='article:published_time']")
-    content = document.remove("script, style, nav, footer, [hidden]")
-    return Extracted(
-        content.to_markdown().strip(),
-        content.to_text().strip(),
-        title=title.text.strip() if title else None,
-        published_at=(dated.attr("content") or "")[:10] or None if dated else None,
-        links=tuple(link.attr("href") or "" for link in content.select("a[href^=http]")),
-        refresh_url=refresh[1] if refresh else None,
-    )
+    """Blocking and pure. Raises Unreadable. A type with no reader of its own is plain text."""
+    if content_type == "application/pdf":
+        from toolweir.fetch.extract.pdf import read_pdf
+
+        return read_pdf(body)
+    if content_type in ("text/html", "application/xhtml+xml"):
+        from toolweir.fetch.extract.html import read_html
+
+        return read_html(body, _known(charset), url)
+    return _read_text(_decoded(body, _known(charset)), content_type, url)
+
+
+def _read_text(source: str, content_type: str, url: str) -> Extracted:
+    from toolweir.fetch.extract import data, markdown
+
+    if content_type.endswith("markdown"):
+        return markdown.read_markdown(source, url)
+    for ending, read in (("json", data.read_json), ("xml", data.read_xml), ("csv", data.read_csv)):
+        if content_type.endswith(ending):
+            return read(source.lstrip())
+    return Extracted(source, source)
+
+
+def _known(charset: str | None) -> str | None:
+    """Browsers ignore a label that names no encoding."""
+    import turbohtml.detect  # noqa: F401  (registers the whatwg-* codecs)
+
+    try:
+        return charset if codecs.lookup(f"whatwg-{charset}") else None
+    except LookupError:
+        return None
+
+
+def _decoded(body: bytes, charset: str | None) -> str:
+    from turbohtml.detect import detect
+
+    from toolweir.fetch.extract.characters import legible
+
+    codec = f"whatwg-{charset}" if charset else detect(body).codec or "utf-8"
+    return legible(_LINE_END.sub("\n", body.decode(codec))).lstrip("\n").rstrip()

@@ -1,0 +1,1 @@
+"""Telling the content of a page from what surrounds it."""

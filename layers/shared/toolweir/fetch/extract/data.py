@@ -1,0 +1,122 @@
+"""JSON, XML and CSV. Whatever does not parse, perhaps having been cut short, stays as it is."""
+
+import csv
+import io
+import json
+import re
+from xml.etree.ElementTree import ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import DefusedXMLParser
+
+from toolweir.fetch.extract.characters import legible, one_line
+from toolweir.fetch.extract.markup import table
+from toolweir.fetch.extract.metadata.declared import MAX_VALUE_CHARS
+from toolweir.fetch.extract.result import Extracted
+
+MAX_INDENT = 20
+MAX_CHARS = 6_000_000
+
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]+')
+
+
+def read_json(source: str) -> Extracted:
+    """Indents the tokens as they stand, so that no number is rounded and no depth is too great."""
+    if not source.startswith(("{", "[")):
+        return Extracted(source, source)
+    out, depth = io.StringIO(), 0
+    for match in _JSON_TOKEN.finditer(source):
+        token = match[0]
+        if token in ("{", "[", ","):
+            depth += token != ","
+            token += _new_line(depth)
+        elif token in ("}", "]"):
+            depth = max(0, depth - 1)
+            token = _new_line(depth) + token + ("" if depth else "\n")
+        elif token == ":":
+            token = ": "
+        elif "\\u" in token:
+            token = _unescaped(token)
+        out.write(token)
+        if out.tell() > MAX_CHARS:
+            break
+    text = out.getvalue().rstrip()
+    return Extracted(text, text, truncated=out.tell() > MAX_CHARS)
+
+
+def _new_line(depth: int) -> str:
+    return "\n" + "  " * min(depth, MAX_INDENT)
+
+
+def _unescaped(string: str) -> str:
+    try:
+        return legible(json.dumps(json.loads(string), ensure_ascii=False))
+    except ValueError:
+        return string
+
+
+def read_csv(source: str) -> Extracted:
+    header = source.partition("\n")[0]
+    delimiter = max(",;\t", key=header.count)
+    try:
+        records = csv.reader(io.StringIO(source), delimiter=delimiter)
+        rows = [[cell.strip() for cell in record] for record in records if record]
+    except csv.Error:
+        rows = []
+    return Extracted(table(rows) if rows else source, source)
+
+
+def read_xml(source: str) -> Extracted:
+    lines = _XmlLines()
+    parser = DefusedXMLParser(target=lines)
+    try:
+        parser.feed(source)
+    except (ParseError, DefusedXmlException):
+        return Extracted(source, source)
+    text = lines.close()
+    return Extracted(text, text, title=lines.title)
+
+
+class _XmlLines:
+    """A parser's target, which writes "name: text" lines and a blank one after each record."""
+
+    def __init__(self) -> None:
+        self.title: str | None = None
+        self._out = io.StringIO()
+        self._text: list[str] = []
+        self._name = ""  # of the element just begun, until something is written for it
+        self._attributes = ""
+        self._had_children = False
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._write_line()
+        self._name, self._had_children = _local(tag), False
+        stated = (f'{_local(name)}="{one_line(value)}"' for name, value in attributes.items())
+        self._attributes = " ".join(stated)
+
+    def data(self, text: str) -> None:
+        self._text.append(text)
+
+    def end(self, tag: str) -> None:
+        self._write_line()
+        if self._had_children:
+            self._out.write("\n")
+        self._had_children = True
+
+    def close(self) -> str:
+        self._write_line()
+        return re.sub(r"\n{3,}", "\n\n", self._out.getvalue()).strip()
+
+    def _write_line(self) -> None:
+        text = one_line("".join(self._text))
+        if self._name == "title":
+            self.title = self.title or text[:MAX_VALUE_CHARS] or None
+        if text or self._attributes:
+            label = f"{self._name} {self._attributes}".strip()
+            self._out.write(": ".join(filter(None, (label, text))) + "\n")
+        self._name, self._attributes = "", ""
+        self._text.clear()
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]

@@ -1,0 +1,59 @@
+"""A document that is served as Markdown: kept as written, less what would not be shown."""
+
+import re
+
+from toolweir.fetch.extract.metadata.days import days_in
+from toolweir.fetch.extract.metadata.declared import text_of
+from toolweir.fetch.extract.page.links import MAX_LINK_CHARS, Links
+from toolweir.fetch.extract.result import Extracted
+
+_FRONT_MATTER = re.compile(r"---\n(\w[\w-]*:.{0,5000}?)\n---(?:\n+|$)", re.DOTALL)
+_FIELD = re.compile(r"^(\w+): *[\"']?(.*?)[\"']?$", re.MULTILINE)
+# Code is matched too, so that what looks like a comment or a link within it is left alone.
+_CONSTRUCT = re.compile(
+    r"^ {0,8}(?P<fence>`{3,}+|~{3,}+)[^\n`]*+\n(?P<block>.*?)(?:^ {0,8}(?P=fence)[`~]*|\Z)"
+    r"|`(?P<code>[^`\n]++)`"
+    r"|(?P<comment><!--.*?(?:-->|\Z)|^\[(?://|comment)\]: [^\n]*)"
+    r"|(?P<image>!?)\[(?P<label>(?:[^\[\]]|\[[^\[\]]*+\])*+)\]"
+    r"\((?P<target>(?:[^\s()]|\([^\s()]*+\))++)(?: \"[^\"\n]{0,300}\")?\)"
+    r"|^(?P<hashes>#{1,6} +)"
+    r"|(?<![\w*])(?P<stars>\*{1,3})(?P<stressed>[^\s*][^*\n]*+)(?<! )(?P=stars)",
+    re.DOTALL | re.MULTILINE,
+)
+_HEADING = re.compile(r"^# +(.+)", re.MULTILINE)
+_TITLE_WITHIN = 1000
+
+
+def read_markdown(source: str, url: str) -> Extracted:
+    front = _FRONT_MATTER.match(source)
+    fields = {name.lower(): value for name, value in _FIELD.findall(front[1])} if front else {}
+    links, targets, room = Links(url), [], MAX_LINK_CHARS
+
+    def shown(match: re.Match[str]) -> str:
+        nonlocal room
+        target = links.absolute(match["target"]) if match["target"] and room > 0 else None
+        if not target:
+            return "" if match["comment"] else match[0]
+        room -= len(target)
+        if not match["image"]:
+            targets.append(target)
+        return f"{match['image']}[{match['label']}]({target})"
+
+    markdown = _CONSTRUCT.sub(shown, source[front.end() if front else 0 :]).strip()
+    heading = _HEADING.search(markdown[:_TITLE_WITHIN].partition("```")[0])
+    days = days_in(fields.get("date") or fields.get("published") or "", month_first=True)
+    return Extracted(
+        markdown=markdown,
+        text=_CONSTRUCT.sub(_plain, markdown).strip(),
+        title=text_of(fields.get("title") or (heading and _CONSTRUCT.sub(_plain, heading[1]))),
+        byline=text_of(fields.get("author")),
+        description=text_of(fields.get("description")),
+        published_at=days[0][0].isoformat() if days else None,
+        links=links.distinct(targets),
+    )
+
+
+def _plain(match: re.Match[str]) -> str:
+    if inner := match["label"] or match["stressed"]:
+        return _CONSTRUCT.sub(_plain, inner)
+    return match["code"] or (match["block"] or "").rstrip()

@@ -1,0 +1,78 @@
+"""Dates as people and programs write them."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+
+from toolweir.fetch.words import fold
+
+EARLIEST = date(1991, 1, 1)
+
+# English, Romanian, German, French, Spanish, Italian, Portuguese, Dutch and Polish, folded.
+_MONTH_NAMES = (
+    "jan january ian ianuarie januar janv janvier ene enero gennaio janeiro januari stycznia",
+    "feb february februarie februar fevr fevrier febrero febbraio fevereiro februari lutego",
+    "mar march martie marz maerz mrz mars marzo marco maart marca",
+    "apr april aprilie avr avril abr abril aprile kwietnia",
+    "may mai mayo maggio maio mei maja",
+    "jun june iun iunie juni juin junio giugno junho czerwca",
+    "jul july iul iulie juli juil juillet julio luglio julho lipca",
+    "aug august aout agosto augustus sierpnia",
+    "sep sept september septembrie septembre septiembre settembre setembro wrzesnia",
+    "oct october octombrie okt oktober octobre octubre ottobre outubro pazdziernika",
+    "nov november noi noiembrie novembre noviembre novembro listopada",
+    "dec december decembrie dez dezember decembre dic diciembre dicembre dezembro grudnia",
+)
+_MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_DAY = r"(?P<day>[0-3]?\d)"
+_NAME = r"(?P<month>[a-z]{3,12})\.?"
+_SPELLINGS = [
+    re.compile(spelling, re.ASCII)
+    for spelling in (
+        rf"(?<!\d){_YEAR}(?:[-/.]| ?年 ?)(?P<month>[01]?\d)(?:[-/.]| ?月 ?){_DAY}(?!\d)",
+        rf"(?<![\d:]){_DAY}(?:st|nd|rd|th|er|\.)?[ -]?(?:of |de )?{_NAME},?"
+        rf"[ -](?:de )?{_YEAR}(?!\d)",
+        rf"\b{_NAME} ?{_DAY}(?:st|nd|rd|th|\.)? ?[, ] ?{_YEAR}(?!\d)",
+        rf"\b{_NAME} {_DAY} \d\d:\d\d:\d\d (?:\w+ )?{_YEAR}",
+        rf"(?<![\d.]){_DAY}(?P<mark>[-/.]) ?(?P<month>[0-3]?\d)(?P=mark) ?{_YEAR}(?!\d)",
+        r"(?<![\w./])(?P<day>[0-3]\d)(?P<mark>[/.])(?P<month>[0-3]\d)(?P=mark)(?P<year>[0-2]\d)"
+        r"(?![\d/]|\.\d)",
+        rf"^{_YEAR}(?P<month>[01]\d)(?P<day>[0-3]\d)(?:$|t|\d{{4,6}}$)",
+    )
+]
+_IN_PATH = re.compile(
+    rf"[/_-]{_YEAR}([/-]?)(?P<month>[01]\d|[a-z]{{3}})\2(?P<day>[0-3]\d)(?![^/_.-])"
+)
+_TWO_DIGITS = re.compile(r"\d\d")
+
+
+def days_in(text: str, month_first: bool) -> list[tuple[date, str]]:
+    """Each past date in `text` with the folded words before it. 3/4/2020 obeys `month_first`."""
+    if not _TWO_DIGITS.search(text):
+        return []
+    text = fold(text)
+    matches = sorted((m for s in _SPELLINGS for m in s.finditer(text)), key=lambda m: m.start())
+    found, position = [], 0
+    for match in matches:
+        if match.start() >= position and (day := _day(match, month_first)):
+            found.append((day, text[position : match.start()]))
+            position = match.end()
+    return found
+
+
+def day_in_url(url: str) -> date | None:
+    match = _IN_PATH.search(url.partition("?")[0])
+    return _day(match, month_first=False) if match else None
+
+
+def _day(match: re.Match[str], month_first: bool) -> date | None:
+    year, day, name = int(match["year"]), int(match["day"]), match["month"]
+    month = int(name) if name.isdigit() else _MONTHS.get(name, 0)
+    mark = match.groupdict().get("mark")
+    if mark and (month > 12 or (month_first and mark != "." and day <= 12)):
+        month, day = day, month
+    try:
+        found = date(year if year > 99 else 2000 + year, month, day)
+    except ValueError:
+        return None
+    return found if EARLIEST <= found <= datetime.now(UTC).date() + timedelta(days=1) else None

@@ -1,0 +1,131 @@
+"""The date of publication, if the page states one."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+
+from turbohtml import Document
+
+from toolweir.fetch.extract.metadata.days import day_in_url, days_in
+from toolweir.fetch.extract.metadata.declared import Declared
+from toolweir.fetch.extract.metadata.story import Story
+from toolweir.fetch.extract.page.blocks import Block, Kind
+from toolweir.fetch.extract.page.roles import roles
+
+_PUBLISHED = re.compile(
+    r"publi\w*[-_.:]?(?:time|date|at|on)|date[-_.:]?(?:pub|creat|issued)|pub[-_]?date"
+    r"|(?:creat\w*|release|display|post|article)[-_.:]?(?:time|date)|[.:](?:issued|created|published)$"
+)
+_DATE_METAS = ("citation_date", "dc.date", "dcterms.date", "dc:date", "date", "sailthru.date")
+_MODIFIED_METAS = ("article:modified_time", "datemodified", "og:updated_time")
+_IN_SCRIPT = re.compile(r'[pP]ubli(?:shed|sh|cation)_?(?:[dD]ate|[aA]t)?": ?"([^"]{8,40})"')
+_MARKED = '[itemprop~="datePublished"], [property$="datePublished"], time[pubdate], abbr.published'
+
+_SAYS_PUBLISHED = re.compile(
+    r"(?:publi|posted|written|created|asked|released|veroffentlicht|erstellt|geschrieben|gepostet"
+    r"|verfasst|erschienen|postat|\bdate:|\bdatum|\bdata:)[^.]{0,40}$"
+)
+_SAYS_MODIFIED = re.compile(
+    r"(?:updat|modifi|edited|revis|reviewed|aktualisier|geandert|anderung|bearbeitet|actualiz"
+    r"|mis a jour|\bstand\b)[^.|]{0,25}$"
+)
+_SAYS_OTHER = re.compile(
+    r"(?:joined|since|until|expires|ends|valid|deadline|retrieved|accessed|generated|born|today"
+    r"|through|thru|deliver\w*|\bbis|\bseit|abgerufen|\bazi|astazi|heute)\b[^.]{0,15}$"
+)
+_DATELINE = roles("date", "meta", "author")
+_ELSEWHERE = roles("comment", "related", "review", "nav_tag", "aside_tag", "sidebar", "consent")
+_LONGEST_DATELINE = 200
+_LONGEST_LONE_LINE = 100
+_MAX_SEARCHED = 2000
+_CONVINCING = 3
+
+
+def stated_day(document: Document, declared: Declared, month_first: bool) -> date | None:
+    """From markup that is meant for programs."""
+    days = (days_in(text, month_first) for text in _statements(document, declared) if text)
+    return next((found[0][0] for found in days if found), None)
+
+
+def _statements(document: Document, declared: Declared) -> Iterator[str | None]:
+    yield declared.meta("article:published_time")
+    yield declared.stated("datePublished")
+    yield from (value for name, value in declared.metas.items() if _PUBLISHED.search(name))
+    yield declared.stated("dateCreated")
+    marked = document.select(_MARKED)
+    # Many of these are the items of a listing or a product's reviews, unless it is a discussion.
+    if marked and (len(marked) < 4 or declared.is_article or "forum" in declared.types):
+        yield from map(marked[0].attr, ("content", "datetime", "title"))
+        yield marked[0].text[:_LONGEST_DATELINE]
+    if declared.is_article:
+        # JSON-LD that does not parse, and the settings of analytics scripts.
+        matches = (_IN_SCRIPT.search(script.text) for script in document.iter_elements("script"))
+        yield next((match[1] for match in matches if match), None)
+
+
+def published_day(
+    stated: date | None, urls: list[str], story: Story, declared: Declared, month_first: bool
+) -> date | None:
+    in_url = next(filter(None, map(day_in_url, urls)), None)
+    # A timestamp is often in UTC, where the address has the publisher's own day.
+    if in_url and (not stated or abs(in_url - stated).days == 1):
+        return in_url
+    return stated or _shown_day(story, declared, month_first)
+
+
+def _shown_day(story: Story, declared: Declared, month_first: bool) -> date | None:
+    """From a dateline; a date of change only where the page has no other."""
+    lines = sorted(_datelines(story, month_first), key=lambda line: -line[0])
+    published = (day for _, day, modified in lines if not modified)
+    vague = (day for day, _ in days_in(declared.meta(*_DATE_METAS) or "", month_first))
+    changed = declared.stated("dateModified") or declared.meta(*_MODIFIED_METAS) or ""
+    last_resort = [day for _, day, _ in lines] + _lone_day(story, month_first)
+    if declared.is_article:
+        last_resort += [day for day, _ in days_in(changed, month_first)]
+    return next(iter((*published, *vague, *last_resort)), None)
+
+
+def _lone_day(story: Story, month_first: bool) -> list[date]:
+    """The date of a page that sets just one apart from its prose, wherever that is."""
+    days = {
+        day
+        for block in story.blocks[:_MAX_SEARCHED]
+        if len(block.text) < _LONGEST_LONE_LINE and block.kind is Kind.PARAGRAPH
+        if story.roles_near(block) & _DATELINE
+        for day, before in _days_of(block, month_first)
+        if not _SAYS_OTHER.search(before) and not story.roles_near(block) & _ELSEWHERE
+    }
+    return list(days) if len(days) == 1 else []
+
+
+def _datelines(story: Story, month_first: bool) -> Iterator[tuple[float, date, bool]]:
+    """Likely dates of the story: how likely, the date, and whether it is one of change."""
+    dated = [
+        (index, block, found)
+        for index, block in story.margins()
+        if (found := _days_of(block, month_first))
+    ]
+    shapes = [(block.box.tag, block.box.names) for _, block, _ in dated]
+    for (index, block, found), shape in zip(dated, shapes, strict=True):
+        near = story.roles_near(block)
+        score = story.closeness(index) + bool(near & _DATELINE) + (len(block.text) < 60) * 0.5
+        score -= 2.5 * bool(near & _ELSEWHERE) + (len(block.text) > _LONGEST_DATELINE)
+        score -= 2 * (block.kind in (Kind.ROW, Kind.CODE))
+        score -= 1.5 * (shapes.count(shape) > 3 and not near & roles("post"))
+        for day, before in found:
+            modified = bool(_SAYS_MODIFIED.search(before))
+            said = 2.0 * bool(modified or _SAYS_PUBLISHED.search(before))
+            in_sentence = (
+                len(before.split()) > 2 and block.text.endswith(".") and not near & _DATELINE
+            )
+            said -= 2.5 * in_sentence
+            if score + said >= _CONVINCING and not _SAYS_OTHER.search(before):
+                yield score + said, day, modified
+
+
+def _days_of(block: Block, month_first: bool) -> list[tuple[date, str]]:
+    if len(block.text) > _LONGEST_DATELINE:
+        # A long paragraph may open with a dateline: "Cluj, 4 May 2020 - ".
+        return days_in(block.text[:45], month_first)
+    stamped = [(day, block.text.lower()[:20]) for day, _ in days_in(block.stamp[:40], month_first)]
+    return days_in(block.text, month_first) or stamped

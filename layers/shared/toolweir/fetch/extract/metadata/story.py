@@ -1,0 +1,44 @@
+"""Where a page's headline and content lie, since its byline and date are close by."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from toolweir.fetch.extract.page.blocks import Block, Box
+from toolweir.fetch.extract.page.roles import Roles
+
+_REACH = 25
+_NEAR_BOXES = 4
+_LARGEST_NEAR_BOX = 40
+
+
+@dataclass(frozen=True)
+class Story:
+    blocks: Sequence[Block]
+    headline: int  # these three are positions in `blocks`
+    first: int
+    last: int
+
+    def margins(self) -> Iterator[tuple[int, Block]]:
+        """The blocks around the headline, the start and the end, in page order."""
+        marks = (self.headline, self.first, self.last)
+        around = {index for mark in marks for index in range(mark - _REACH, mark + _REACH)}
+        return ((i, self.blocks[i]) for i in sorted(around) if 0 <= i < len(self.blocks))
+
+    def closeness(self, index: int) -> float:
+        """From 3 just under the headline down to 0."""
+        below = index - self.headline
+        return max(
+            0,
+            3 - 0.12 * below if below >= 0 else 3 + 0.3 * below,
+            2.6 - 0.2 * abs(index - self.first),
+            2.1 - 0.15 * abs(index - self.last),
+        )
+
+    def roles_near(self, block: Block) -> Roles:
+        """Of the block and of the small boxes around it."""
+        found = block.inline_roles
+        box: Box | None = block.box
+        for _ in range(_NEAR_BOXES):
+            if box and box.end - box.start <= _LARGEST_NEAR_BOX:
+                found, box = found | box.roles, box.parent
+        return found

@@ -1,0 +1,86 @@
+"""Gathering the inline content of the block that is being read."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import cast
+
+from turbohtml import Element
+
+from toolweir.fetch.extract.page.blocks import LINE_BREAK, Block, Run, Span, joined
+from toolweir.fetch.extract.page.roles import Roles
+
+STYLES = {
+    **dict.fromkeys(("b", "strong"), "strong"),
+    **dict.fromkeys(("i", "em"), "emphasis"),
+    **dict.fromkeys(("s", "del", "strike"), "struck"),
+    **dict.fromkeys(("code", "kbd", "samp", "tt"), "code"),
+}
+_EMPTY = Run("")
+
+
+class Inline:
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.roles: Roles = 0
+        self.images = 0
+        self.stamp = ""
+        self._spans: list[Span] = []
+        self._open: dict[str, tuple[int, str]] = {}  # style: where it starts, and a link's target
+
+    def is_blank(self) -> bool:
+        return not any(map(str.strip, reversed(self.pieces)))
+
+    def ends_line(self) -> bool:
+        return "".join(self.pieces[-2:]).rstrip().endswith(LINE_BREAK)
+
+    def part_from_neighbour(self, element: Element) -> None:
+        """Style sheets set labels apart that the markup runs together: "Ann" and "Moderator"."""
+        if not self.pieces or "code" in self._open:
+            return
+        last = self.pieces[-1][-1:]
+        if last.isalnum() and type(element.previous_sibling) is Element:
+            first = next(element.strings, "")[:1]
+            if (first.isupper() and not last.isupper()) or (first.isdigit() and last.islower()):
+                self.pieces.append(" ")
+
+    def open(self, style: str, href: str = "") -> Callable[[], None] | None:
+        """Starts a style and gives the function that ends it; None if it would change nothing."""
+        if style in self._open or "code" in self._open:
+            return None
+        self._open[style] = len(self.pieces), href
+        return partial(self._close, style)
+
+    def _close(self, style: str) -> None:
+        start, href = self._open.pop(style)
+        if start < len(self.pieces):
+            self._spans.append(Span(style, start, len(self.pieces), href))
+
+    def take(self, block: Block) -> Run:
+        """Ends the run, and adds its counts to `block`. Open styles carry on into the next."""
+        pieces = self.pieces
+        spans = self._spans + [
+            Span(style, start, len(pieces), href)
+            for style, (start, href) in reversed(self._open.items())
+        ]
+        run = Run(joined(pieces), pieces.copy(), spans) if spans else Run(joined(pieces))
+        for style, start, end, _ in spans:
+            if style == "link":
+                whole = end - start == len(pieces)
+                block.link_chars += len(run.text if whole else joined(pieces[start:end]))
+        block.inline_roles |= self.roles
+        block.images += self.images
+        block.stamp = block.stamp or self.stamp
+        self.images = 0
+        self.discard()
+        return run
+
+    def take_cell(self, row: Block, columns: int) -> None:
+        cast("list[Run]", row.runs).extend([self.take(row), *[_EMPTY] * (columns - 1)])
+
+    def discard(self) -> None:
+        self.roles, self.stamp = 0, ""
+        if self.pieces:
+            self.pieces.clear()
+            self._spans.clear()
+            for style, (_, href) in self._open.items():
+                self._open[style] = 0, href

@@ -1,0 +1,169 @@
+"""One pass over a page's tree, which collects its blocks."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from turbohtml import Element, Node, Text
+
+from toolweir.fetch.extract.page.blocks import LINE_BREAK, Block, Box, Kind, Page
+from toolweir.fetch.extract.page.code import code_language, code_text
+from toolweir.fetch.extract.page.inline import STYLES, Inline
+from toolweir.fetch.extract.page.roles import Roles, roles_of
+
+MAX_ELEMENTS = 400_000
+MAX_BLOCKS = 120_000
+MAX_NESTING = 8
+MAX_COLSPAN = 20
+_MAX_NAMES = 300
+
+HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
+_BOXES = HEADINGS | {
+    *("address", "article", "aside", "blockquote", "body", "button", "caption", "center", "dd"),
+    *("details", "dialog", "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer"),
+    *("form", "header", "hgroup", "hr", "legend", "li", "main", "menu", "nav", "ol", "p", "pre"),
+    *("section", "summary", "table", "td", "th", "tr", "ul"),
+}
+_LAYOUT_SIGNS = "h1, h2, h3, form, article, blockquote, p + p + p, div div div"
+_LONGEST_CELL = 700
+
+Closer = Callable[[], None]
+
+
+def read_blocks(body: Element) -> Page:
+    walk = _Walk()
+    walk.through(body)
+    return walk.page
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.page = Page()
+        self.box = Box("body", "", 0, None, 0)
+        self.inline = Inline()
+        self.data_table: Box | None = None
+        self.row: Block | None = None
+
+    def through(self, body: Element) -> None:
+        stack: list[tuple[Iterator[Node], Closer | None]] = [(iter(body), self.close_box)]
+        pieces, blocks, elements = self.inline.pieces, self.page.blocks, 0
+        while stack:
+            children, close = stack[-1]
+            for node in children:
+                if type(node) is Text:
+                    pieces.append(node.data)
+                elif type(node) is Element:
+                    elements += 1
+                    if elements > MAX_ELEMENTS or len(blocks) >= MAX_BLOCKS:
+                        self.page.truncated = True
+                        stack = [(iter(()), close) for _, close in stack]
+                    else:
+                        stack.append(self.enter(node))
+                    break
+            else:
+                stack.pop()
+                if close:
+                    close()
+
+    def enter(self, element: Element) -> tuple[Iterator[Node], Closer | None]:
+        """The children still to be read, and what to do after them."""
+        tag = element.tag
+        if tag == "br":
+            self.break_line()
+            return iter(()), None
+        if tag == "img":
+            self.inline.images += 1
+            return iter(()), None
+        if self.row and tag in _BOXES:
+            return iter(element), self.open_within_row(self.row, element)
+        if tag in _BOXES or ("-" in tag and self.inline.is_blank() and len(element) > 1):
+            close = self.open_box(tag, element)
+            return iter(() if tag == "pre" else element), close
+        names = element.attr("class")
+        if names or tag == "time":
+            self.inline.roles |= roles_of(tag, (names or "")[:_MAX_NAMES])
+            self.inline.part_from_neighbour(element)
+        if tag.endswith("time"):
+            self.inline.stamp = self.inline.stamp or element.attr("datetime") or ""
+        if tag != "a":
+            return iter(element), self.inline.open(STYLES[tag]) if tag in STYLES else None
+        if (href := element.attr("href")) is None:
+            return iter(element), None
+        self.page.hrefs.append(href)
+        return iter(element), self.inline.open("link", href)
+
+    def break_line(self) -> None:
+        if self.inline.ends_line() and not self.row:
+            self.end_block()
+        else:
+            self.inline.pieces.append(LINE_BREAK)
+
+    def open_box(self, tag: str, element: Element) -> Closer:
+        self.end_block()
+        parent, attr = self.box, element.attr
+        names = f"{attr('class', '')} {attr('id', '')} {attr('role', '')} {attr('itemprop', '')}"
+        names = names[-_MAX_NAMES:]
+        found: Roles = roles_of("main" if names.endswith(" main ") else tag, names)
+        box = self.box = Box(tag, names, found, parent, len(self.page.blocks), 0, parent.nesting)
+        if tag in ("li", "blockquote") and len(box.nesting) < MAX_NESTING:
+            box.nesting = (*box.nesting, box)
+            if tag == "li" and parent.tag == "ol" and parent.number is not None:
+                box.number, parent.number = parent.number, parent.number + 1
+        elif tag == "ol":
+            box.number = _number(attr("start"))
+        elif tag == "pre" and (code := code_text(element)):
+            self.page.blocks.append(Block(Kind.CODE, box, code, language=code_language(element)))
+        elif tag == "table" and _holds_data(element):
+            self.data_table = box
+        elif tag == "tr" and parent is self.data_table:
+            self.row = Block(Kind.ROW, box, "", [])
+            return self.close_row
+        return self.close_box
+
+    def close_box(self) -> None:
+        self.end_block()
+        box = self.box
+        box.end = len(self.page.blocks)
+        if box.end > box.start:
+            self.page.boxes.append(box)
+        self.box = box.parent or box
+
+    def end_block(self) -> None:
+        if self.inline.is_blank():
+            self.inline.discard()
+            return
+        box = self.box
+        in_heading = box.tag in HEADINGS or (box.parent and box.parent.tag in HEADINGS)
+        block = Block(Kind.HEADING if in_heading else Kind.PARAGRAPH, box, "")
+        run = self.inline.take(block)
+        if run.text:
+            block.text, block.runs = run.text, (run,)
+            self.page.blocks.append(block)
+
+    def open_within_row(self, row: Block, element: Element) -> Closer:
+        if element.tag not in ("td", "th"):
+            self.break_line()
+            return self.break_line
+        width = min(_number(element.attr("colspan")), MAX_COLSPAN)
+        return lambda: self.inline.take_cell(row, width)
+
+    def close_row(self) -> None:
+        row, self.row = self.row, None
+        if row and (text := "\t".join(run.text for run in row.runs).strip()):
+            row.text = text.replace("\n", " ")
+            self.page.blocks.append(row)
+        self.close_box()
+
+
+def _number(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 9 else 1
+
+
+def _holds_data(table: Element) -> bool:
+    """False for a table that only lays the page out."""
+    if table.attr("role") == "presentation" or table.select_one("table, pre"):
+        return False
+    if table.select_one("thead, th + th"):
+        return True
+    if table.select_one(_LAYOUT_SIGNS) or not table.select_one("td + td, th + td"):
+        return False
+    return all(len(cell.text) < _LONGEST_CELL for cell in islice(table.iter_elements("td"), 20))

@@ -1,0 +1,95 @@
+"""Recognising pages that stand in for the content: checks for robots, and empty shells."""
+
+import re
+
+from turbohtml import Document
+
+from toolweir.fetch.extract.page.blocks import Page
+from toolweir.fetch.extract.result import Unreadable
+from toolweir.fetch.words import fold
+
+# A page with more to say than this is content, whatever it is about.
+LONGEST_WALL = 1200
+LONGEST_SHELL = 400
+_BARELY_ANYTHING = 40
+
+_WALL_TITLE = re.compile(
+    r"(?:just a moment|one moment,? please|attention required|access denied|are you a (?:ro)?bot"
+    r"|robot check|robot or human|human verification|security check(?:point)?|client challenge"
+    r"|pardon our interruption|bot verification|ddos-guard|captcha|request rejected"
+    r"|access to this page has been denied|making sure you.re not a bot|doar un moment)"
+    r"\W*(?:$|[|-] )"
+)
+_WALL_WORDS = re.compile(
+    r"(?:verify|verifying|confirm|prove|make sure|making sure)(?: that)? you(?: are|.re) "
+    r"(?:a |an )?(?:human|not a (?:ro)?bot|real (?:person|visitor))"
+    r"|checking (?:your browser|if the site connection is secure)"
+    r"|enable javascript and cookies to continue|enable js and disable any ad blocker"
+    r"|unusual (?:traffic|activity) from your"
+    r"|thinks? (?:that )?you (?:are|were) a (?:ro)?bot"
+    r"|complete the (?:security check|captcha)|press (?:&|and) hold|request unsuccessful"
+    r"|sorry, you have been blocked|(?:enter|type) the characters you see"
+    r"|(?:verifica|confirma)\w* ca (?:nu )?(?:esti|sunteti) (?:un )?(?:om|robot|uman)"
+)
+_WALL_DETAILS = re.compile(
+    r"captcha|javascript|cookies|browser|ray id|reference (?:#|id)|incident id|support id"
+    r"|automat|\b(?:ro)?bots?\b|permission to access|blocked"
+)
+_CHALLENGE = (
+    "#challenge-form, #challenge-running, #challenge-error-text, #px-captcha, "
+    'form[action*="aptcha"], [src*="captcha-delivery"], iframe[src*="_Incapsula_Resource"], '
+    '[src*="/orchestrate/chl_page"]'
+)
+_WIDGET = '.g-recaptcha, .h-captcha, .cf-turnstile, [src*="captcha"], [src*="challenge"]'
+_ASKS_FOR_SCRIPTS = re.compile(
+    r"(?:enable|turn on|activate|activ\w+) javascript|(?:requires?|without|needs?) javascript"
+    r"|javascript (?:is |(?:must|needs to|seems to) be )?"
+    r"(?:required|disabled|enabled|not avail)"
+)
+_LOADING = re.compile(r"(?:loading|please wait|se incarca)\b[\w ]{0,25}[.…]*")
+_MOUNT = "#root, #app, #__next, #__nuxt, #___gatsby, app-root"
+
+
+class Signs:
+    """What the markup gives away, noted before scripts and hidden elements are removed."""
+
+    def __init__(self, document: Document) -> None:
+        self.scripted = bool(document.select_one('script:not([type*="json"])'))
+        self.challenge = bool(document.select_one(_CHALLENGE))
+        self.widget = bool(document.select_one(_WIDGET))
+        mount = document.select_one(_MOUNT)
+        self.empty_mount = bool(mount and not any(mount.stripped_strings))
+
+
+def refuse_stand_in(page: Page, title: str, signs: Signs) -> None:
+    """Raises Unreadable for a bot wall or a script-only shell."""
+    if sum(len(block.text) for block in page.blocks) > LONGEST_WALL:
+        return
+    lines = [fold(block.text) for block in page.blocks]
+    if _is_wall(lines, fold(title), signs):
+        raise Unreadable("bot_wall")
+    said = [fold(block.text) for block in page.blocks if 2 * block.link_chars < len(block.text)]
+    if _is_shell(lines, said, fold(title), signs):
+        raise Unreadable("script_only")
+
+
+def _is_wall(lines: list[str], title: str, signs: Signs) -> bool:
+    """It takes two signs, since a short page may well speak of robots or bear such a title."""
+    text = " ".join(lines)
+    titled = any(_WALL_TITLE.match(line) for line in (title, *lines[:1]))
+    demands = len(set(_WALL_WORDS.findall(text)))
+    bare = len(text) < LONGEST_SHELL
+    if signs.challenge and (bare or titled or demands):
+        return True
+    if titled:
+        return bool(demands or signs.widget or (bare and _WALL_DETAILS.search(text)))
+    opens_with_demand = any(_WALL_WORDS.search(line[:70]) for line in lines[:2])
+    return bool(demands) and bare and (signs.widget or demands > 1 or opens_with_demand)
+
+
+def _is_shell(lines: list[str], said: list[str], title: str, signs: Signs) -> bool:
+    if not signs.scripted or sum(map(len, said)) > LONGEST_SHELL:
+        return False
+    excuses = [line for line in said if _ASKS_FOR_SCRIPTS.search(line) or _LOADING.fullmatch(line)]
+    rest = sum(len(line) for line in said if line not in excuses and line not in title)
+    return not lines or (bool(excuses or signs.empty_mount) and rest < _BARELY_ANYTHING)
