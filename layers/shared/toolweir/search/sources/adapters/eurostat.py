@@ -7,7 +7,6 @@ from toolweir.search.candidate import Candidate
 from toolweir.search.query import Query
 from toolweir.search.sources.api import Api
 from toolweir.search.sources.http import Reply
-from toolweir.search.sources.licences import licensed
 from toolweir.search.sources.reading.area import read_area
 from toolweir.search.sources.reading.dates import Period, past_period, take_period
 from toolweir.search.sources.reading.gazetteer import EU, EURO_AREA, country_name
@@ -61,8 +60,7 @@ async def search(query: Query, api: Api) -> list[Candidate]:
     day = str(updated) if updated - newest <= IN_FORCE else None
     in_force = period is None and today - newest <= IN_FORCE
     text = f"{title}. {rates}."
-    found = figure("eurostat", PAGE, title, text, day, in_force=in_force, credit="Eurostat")
-    return [licensed(found, "CC BY 4.0")]
+    return [figure("eurostat", PAGE, title, text, day, in_force=in_force, credit="Eurostat")]
 
 
 def _months(period: Period | None) -> dict[str, str | int]:

@@ -10,19 +10,19 @@ from toolweir.search.sources import wikimedia
 from toolweir.search.sources.api import Api
 from toolweir.search.sources.licences import licensed
 from toolweir.search.sources.reading.term import DEFINING
-from toolweir.search.sources.reading.words import FILLERS, joined, keywords, simple
+from toolweir.search.sources.reading.words import FILLERS, joined, simple, subject
 from toolweir.search.sources.source import Source, each
 
 
 async def search(query: Query, api: Api) -> list[Candidate]:
     asking = DEFINING if query.intent == "definition" else frozenset()
-    subject = joined(keywords(query, without=asking | {"wiki", "wikipedia"}), 300)
-    if not subject:
+    text = joined(subject(query, without=asking | {"wiki", "wikipedia"}), 300)
+    if not text:
         return []
     params = {
         **wikimedia.QUERY,
         "generator": "search",
-        "gsrsearch": subject,
+        "gsrsearch": text,
         "gsrlimit": min(query.wanted, 20 if query.deep else 8),
         "prop": "extracts|info|pageprops",
         "exintro": 1,
@@ -33,11 +33,11 @@ async def search(query: Query, api: Api) -> list[Candidate]:
     return await api.in_edition(wikimedia.edition(query)).get(
         wikimedia.ACTION_API,
         params,
-        lambda reply: each(wikimedia.pages(reply), partial(_article, subject)),
+        lambda reply: each(wikimedia.pages(reply), partial(_article, text)),
     )
 
 
-def _article(subject: str, page: dict[str, Any]) -> Candidate | None:
+def _article(text: str, page: dict[str, Any]) -> Candidate | None:
     if "disambiguation" in page.get("pageprops", {}):
         return None
     found = Candidate(
@@ -45,14 +45,14 @@ def _article(subject: str, page: dict[str, Any]) -> Candidate | None:
         page["fullurl"],
         page["title"],
         page.get("extract", "").strip().partition("\n")[0],
-        is_reference=_naming(page["title"]) == _naming(subject),
+        is_reference=_naming(page["title"]) == _naming(text),
         attribution="Wikipedia contributors",
     )
     return licensed(found, wikimedia.LICENCE)
 
 
-def _naming(text: str) -> set[str]:
-    return set(terms(" ".join(word for word in simple(text).split() if word not in FILLERS)))
+def _naming(name: str) -> set[str]:
+    return set(terms(" ".join(word for word in simple(name).split() if word not in FILLERS)))
 
 
 SOURCE = Source(

@@ -23,8 +23,20 @@ def _of(unit: str, *nations: str) -> str:
     return rf"{unit} {nation}|{nation} {unit}"
 
 
-# Tried in order, so that "dolar canadian" is found before "dolar".
+# Money that neither bank quotes, so that "bitcoin to euro" is not answered with the euro's rate.
+_UNQUOTED_NATIONS = (
+    "algeri bahrain iordan iraq irak jamaic jordan kenya kuwait kuweit liban lebanese maroc morocc "
+    "namibia nepal pakistan taiwan tunisi zimbabw"
+)
+_UNQUOTED = (
+    _of(rf"(?:{_DOLLAR}|{_POUND}|dinar\w*|dirham\w*|rup\w+)", *_UNQUOTED_NATIONS.split())
+    + r"|bitcoin\w*|btc|eth|ethereum|usdt|crypto|argint\w*|silver|dong|lari|naira|riy?als?|tenge"
+    + "|ars|bam|bdt|byn|clp|cop|jod|kes|kwd|kzt|lkr|mkd|ngn|pkr|qar|sar|tnd|twd|vnd"
+)
+# Tried in order, so that "dolar canadian" is found before "dolar". XXX and XTS are ISO's codes
+# for no currency, and so have no rate.
 _NAMES = {
+    "XXX": _UNQUOTED,
     "AUD": _of(_DOLLAR, "australi"),
     "CAD": _of(_DOLLAR, "canad"),
     "HKD": _of(_DOLLAR, "hong kong"),
@@ -64,6 +76,8 @@ _NAMES = {
     "UAH": r"[gh]rivn\w*|hryvni\w*",
     "XAU": "aur(?:ul|ului)?|gold",
     "XDR": "dst|sdr",
+    # Of no nation above.
+    "XTS": f"{_CROWN}|{_PESO}",
 }
 _SIGNS = {"€": "EUR", "$": "USD", "£": "GBP", "¥": "JPY"}
 _CODES = "|".join(_NAMES).lower()
@@ -97,6 +111,7 @@ def read_exchange(query: Query, today: date) -> Exchange:
     # "Try" is a verb unless it is written as a code.
     text = re.sub(r"^[Tt]ry (?=to |and )", "", query.text)
     period, text = take_period(text, today, lone_year=False)
+    text = re.sub(r"\b(?:an?|one|un|o) (?=mie|mil|thousand)", "1 ", text)
     text = _SIGN_FIRST.sub(r" \2\3 \1", _PAIR.sub(r"\1 \2", text))
     for sign, code in _SIGNS.items():
         text = text.replace(sign, f" {code.lower()} ")

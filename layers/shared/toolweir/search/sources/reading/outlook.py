@@ -62,7 +62,9 @@ def read_whereabouts(query: Query) -> Whereabouts:
     # Fillers inside a name stay, as in "Curtea de Argeș".
     name = typed[telling[0] : telling[-1] + 1] if telling else []
     towns, countries = gazetteer.towns(), gazetteer.countries()
-    if known := towns.get(simple(" ".join(name))):
+    # The word before it may be no filler, as in "La Paz".
+    longer = [typed[telling[0] - 1], *name] if telling and telling[0] else name
+    if known := towns.get(simple(" ".join(name))) or towns.get(simple(" ".join(longer))):
         return Whereabouts(" ".join(name), None, known, known)
     country = None
     for start in range(len(name)):

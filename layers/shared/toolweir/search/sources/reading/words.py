@@ -59,10 +59,22 @@ def words(text: str) -> list[str]:
 def keywords(query: Query, without: Set[str] = frozenset()) -> list[str]:
     """For sources that match every word: drops those of the question, and `without` (folded)."""
     fillers = _ROMANIAN_FILLERS if language(query) == "ro" else _ENGLISH_FILLERS
-    typed = words(" ".join((query.text, *query.in_title)))
+    typed = _typed(query)
     telling = [word for word in typed if fold(word) not in without]
     kept = [word for word in telling if fold(word) not in fillers or _is_name(word, typed)]
     return list(dict.fromkeys(kept or telling))
+
+
+def subject(query: Query, without: Set[str]) -> list[str]:
+    """From the first keyword to the last, so that a title such as "Lord of the Flies" is whole."""
+    telling = keywords(query, without)
+    typed = [word for word in _typed(query) if fold(word) not in without]
+    places = [place for place, word in enumerate(typed) if word in telling]
+    return typed[places[0] : places[-1] + 1] if places else []
+
+
+def _typed(query: Query) -> list[str]:
+    return words(" ".join((query.text, *query.in_title)))
 
 
 def _is_name(word: str, typed: list[str]) -> bool:

@@ -1,0 +1,3 @@
+from tests.support.sources import bench
+
+__all__ = ["bench"]
