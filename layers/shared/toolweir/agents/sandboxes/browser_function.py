@@ -10,7 +10,7 @@ from typing import Any
 import boto3
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
-from playwright.async_api import BrowserContext, Error, async_playwright
+from playwright.async_api import BrowserContext, CDPSession, Error, async_playwright
 
 from toolweir.access.accounts import Standing
 from toolweir.access.caller import Caller, Labels
@@ -21,12 +21,13 @@ from toolweir.agents.sandboxes.agentcore_browser import Order
 from toolweir.agents.sandboxes.base import PageView, SandboxFailed
 from toolweir.agents.sandboxes.checkpoint import Checkpoint
 from toolweir.agents.sandboxes.driver import Driver
+from toolweir.errors import ApiError
 from toolweir.fetch.dialler import Dialler
-from toolweir.fetch.urls import Permit, Target
+from toolweir.fetch.urls import Permit, Target, parse_url
 from toolweir.settings.root import Settings
 
 _CONNECT_MS = 20_000
-_FREEZE_SECONDS = 3
+_TIDY_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -48,18 +49,21 @@ async def _carry_out(settings: Settings, order: Order) -> PageView:
         except Error as error:
             log.warning("could not join the browser: %s", error.message.partition("\n")[0])
             raise SandboxFailed("sandbox_failed", "The browser could not be reached.") from None
-        checkpoint = Checkpoint(_vetting(settings, order.account))
+        vet = _vetting(settings, order.account)
+        checkpoint = Checkpoint(vet)
         await checkpoint.install(browser)
         session = await browser.new_browser_cdp_session()
         await session.send("Browser.setDownloadBehavior", {"behavior": "deny"})
         context = browser.contexts[0]
         driver = Driver(context, checkpoint, settings.sandbox)
-        await _set_state(context, "active")
         try:
+            if order.action != "open":
+                await _vet_what_is_open(context, vet)
             return await driver.act(order.action, order.target, order.text)
         finally:
-            # Until the next action nobody vets requests, so the page must not run.
-            await _set_state(context, "frozen")
+            with suppress(Error, TimeoutError):
+                async with asyncio.timeout(_TIDY_SECONDS):
+                    await _close_unborn_tabs(context, session)
 
 
 def _signed_headers(endpoint: str) -> dict[str, str]:
@@ -91,9 +95,22 @@ def _vetting(settings: Settings, account: str) -> Permit:
     return vet
 
 
-async def _set_state(context: BrowserContext, state: str) -> None:
+async def _vet_what_is_open(context: BrowserContext, vet: Permit) -> None:
+    """Between actions nobody vets requests, and a script may have moved a tab or a frame."""
+    urls = {frame.url for page in context.pages for frame in page.frames}
+    try:
+        await asyncio.gather(*(vet(parse_url(url)) for url in urls if url.startswith("http")))
+    except ApiError as error:
+        raise SandboxFailed(error.code, error.message) from None
+
+
+async def _close_unborn_tabs(context: BrowserContext, session: CDPSession) -> None:
+    """Playwright does not list a tab whose first page was refused, and would wait for it for
+    ever on joining again."""
+    listed = set()
     for page in context.pages:
-        with suppress(Error, TimeoutError):
-            async with asyncio.timeout(_FREEZE_SECONDS):
-                session = await context.new_cdp_session(page)
-                await session.send("Page.setWebLifecycleState", {"state": state})
+        described = await (await context.new_cdp_session(page)).send("Target.getTargetInfo")
+        listed.add(described["targetInfo"]["targetId"])
+    for target in (await session.send("Target.getTargets"))["targetInfos"]:
+        if target["type"] == "page" and target["targetId"] not in listed:
+            await session.send("Target.closeTarget", {"targetId": target["targetId"]})

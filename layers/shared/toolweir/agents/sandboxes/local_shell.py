@@ -124,6 +124,8 @@ class _LocalShell:
         await asyncio.to_thread(bubblewrap.excess, self._first_pid, self._settings)
 
     async def run(self, command: str) -> ShellResult:
+        if self._stdout.task.done():
+            raise SandboxFailed("sandbox_stopped", "The sandbox has ended.")
         self._send(command.encode() + b"\0")
         streams = asyncio.create_task(self._streams())
         try:
@@ -153,9 +155,9 @@ class _LocalShell:
         await self._process.wait()
 
     def _send(self, message: bytes) -> None:
-        if self._stdin.is_closing():
-            raise SandboxFailed("sandbox_stopped", "The sandbox has ended.")
-        self._stdin.write(message)
+        # If the sandbox has ended, its streams say so.
+        if not self._stdin.is_closing():
+            self._stdin.write(message)
 
     async def _streams(self) -> tuple[tuple[bytes, int | None], tuple[bytes, int | None]]:
         return await self._stdout.piece(), await self._stderr.piece()

@@ -65,7 +65,7 @@ async def find_control(page: Page, target: str, *, to_type: bool) -> Locator:
     """By its number, else by its whole text or label, else by a part of that."""
     for choices in zip(*(_ways(frame, target, to_type) for frame in _frames(page)), strict=True):
         for choice in choices:
-            shown = choice.filter(visible=True)
+            shown: Locator = choice.filter(visible=True)
             if await shown.count():
                 return shown.first
     raise SandboxFailed(
