@@ -121,7 +121,8 @@ def measure_ranking(folder, data, reranker):
         own = ndcg(best(query["query"]) for query in queries)
         rows = [["the web stand-in's own order, without the gateway", own, "-", "-"]]
         for name, settings in setups.items():
-            with serving(folder, site, **settings) as gateway:
+            # With time to spare, so that a slow machine changes the time and not the ranking.
+            with serving(folder, site, fast_seconds=20, **settings) as gateway:
                 replies = [search(gateway, query["query"], max_results=10) for query in queries]
             found = ([url.rpartition("/")[2] for url in urls(reply)] for reply in replies)
             took = round(statistics.median(reply["took_ms"] for reply in replies))

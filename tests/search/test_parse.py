@@ -36,6 +36,8 @@ def parsed(query, **fields):
         ("parser lang:python", {"text": "parser python", "lang": "en"}),
         ("\ufeffbarn\r\n\x00owl", {"text": "barn owl"}),
         ("ştiri din ţară", {"text": "știri din țară", "lang": "ro", "country": "ro"}),
+        ("What is AI skin care?", {"topic": "ai skin care"}),
+        ("care este înălțimea Omului", {"topic": "inaltimea omului"}),
         ("wie ist das wetter", {"lang": "de", "country": "us"}),
     ],
 )

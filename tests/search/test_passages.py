@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from toolweir.search.passages import choose_snippet, confirmed, excerpt
 from toolweir.search.proof import proof_url
-from toolweir.search.relevance import is_placeholder
+from toolweir.search.relevance import is_about, is_placeholder
 
 PAGE = "We use cookies to improve your visit to us.\n\nAbout 25 million herons\nnest in the delta."
 
@@ -29,7 +29,24 @@ def test_a_claim_is_confirmed_in_the_pages_own_words(claim, expected):
 
 
 def test_a_true_snippet_that_is_beside_the_point_gives_way():
-    assert "herons" in choose_snippet("We use cookies to improve your visit to us.", PAGE, "heron")
+    assert "herons" in choose_snippet(
+        "We use cookies to improve your visit to us.", "", PAGE, "heron"
+    )
+
+
+def test_a_snippet_is_more_than_a_heading():
+    body = "They wade in shallow water and wait for fish to pass. " * 20
+    assert choose_snippet("", "Herons", f"Herons\n\n{body}", "heron").startswith("They wade")
+    assert "They wade" in choose_snippet(
+        "", "Birds", f"{'Owls. ' * 99}\n\nHerons\n\n{body}", "heron"
+    )
+
+
+def test_words_scattered_over_a_changed_page_do_not_make_it_relevant():
+    wanted, filler = {"heron", "colony"}, ["other"] * 300
+    assert not is_about(wanted, (), ["heron", *filler, "colony"], intact=False)
+    assert is_about(wanted, (), ["heron", *filler, "colony"], intact=True)
+    assert is_about(wanted, (), [*filler, "heron", "other", "colony"], intact=False)
 
 
 texts = st.text("ab ș.\n…(", max_size=700)
@@ -37,7 +54,7 @@ texts = st.text("ab ș.\n…(", max_size=700)
 
 @given(texts, texts, st.integers(1, 200))
 def test_whatever_is_claimed_only_the_page_is_quoted(text, claim, limit):
-    assert choose_snippet(confirmed(claim, text), text, claim) in text
+    assert choose_snippet(confirmed(claim, text), claim, text, claim) in text
     assert len(part := excerpt(text, claim, limit)) <= limit and part in text
 
 

@@ -99,6 +99,8 @@ class Gathering:
             await asyncio.gather(*unfinished, return_exceptions=True)
 
     async def _ask(self, name: str, source: Asked, seconds: float) -> None:
+        # Stands if the search's deadline comes first.
+        self._failures[name] = "timeout"
         try:
             # A little longer than the source's own limit, so that it records its own timeout.
             async with asyncio.timeout(seconds * 1.05):
@@ -106,11 +108,12 @@ class Gathering:
         except SourceFailed as failure:
             self._failures[name] = failure.reason
         except TimeoutError:
-            self._failures[name] = "timeout"
+            pass
         except Exception:
             log.exception("The source %s broke", name)
             self._failures[name] = "error"
         else:
+            del self._failures[name]
             admitted = [found for claim in candidates if (found := self._admit(claim))]
             self._leads.add(name, source.weight, admitted[: self._query.wanted])
 

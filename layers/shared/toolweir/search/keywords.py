@@ -7,25 +7,25 @@ from toolweir.fetch.words import fold, terms
 # Light stemming leaves "heating" and "heated" equal but not "aerodynamic" and "aerodynamical".
 _ROOT_LETTERS = 6
 # Grammar, and words that say how something is asked rather than what is asked.
-_FILLER = frozenset(
-    """a about after all also am an and any anyone are as at be been before being between but by
-    can could did do does for from had has have how i if in into is it its many me much must my no
-    not of on or our s should so some than that the their them then there these they this those to
-    us vs was we were what when where which while who whom why will with would you your
-    best current define definition explain explained find latest mean meaning means near news now
-    please today
-    acest aceasta ai al ale ar au ca cand care cat cate cati ce cea cei cel cele cine cu cum da
-    daca de despre din dintre dupa e ea el era este eu fac face fara fi fie fost imi intre la le lui
-    ma mai mea meu nu o pana pe pentru poate pot prin sa sau se si sunt trebuie un unde unei unui va
-    acum astazi azi definitia definitie inseamna stiri ultimele""".split()  # noqa: SIM905
-)
+_ENGLISH_FILLER = """a about after all also am an and any anyone are as at be been before being
+    between but by can could did do does for from had has have how i if in into is it its many me
+    much must my no not of on or our s should so some than that the their them then there these they
+    this those to vs was we were what when where which while who whom why will with would you your
+    best define definition explain explained find latest mean meaning means near news now please
+    today"""
+# Only for Romanian queries: "care", "face", "pot" and "ai" are key words in English.
+_ROMANIAN_FILLER = """acest aceasta ai al ale ar au ca cand care cat cate cati ce cea cei cel cele
+    cine cu cum da daca de despre din dintre dupa e ea el era este eu fac face fara fi fie fost imi
+    intre la le lui ma mai mea meu nu o pana pe pentru poate pot prin sa sau se si sunt trebuie un
+    unde unei unui va acum astazi azi definitia definitie inseamna stiri ultimele"""
 _WORD = re.compile(r"[^\W_]+")
 
 
-def topic_of(text: str) -> str:
+def topic_of(text: str, lang: str) -> str:
     """`text` without its filler; all of it where there is nothing else, as in "the who"."""
     words = _WORD.findall(fold(text))
-    return " ".join([word for word in words if word not in _FILLER] or words)
+    filler = _ENGLISH_FILLER.split() + (_ROMANIAN_FILLER.split() if lang == "ro" else [])
+    return " ".join([word for word in words if word not in filler] or words)
 
 
 def roots(text: str) -> list[str]:

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from toolweir.errors import invalid_fields
 from toolweir.search.intent import intent_of
+from toolweir.search.keywords import topic_of
 from toolweir.search.language import language_of
 from toolweir.search.query import Query
 from toolweir.search.scopes import parse_scope
@@ -62,6 +63,7 @@ def parse_query(request: SearchRequest, now: datetime) -> Query:
         published_before=first_day(before) if before else None,
         deep=deep,
         wanted=DEEP_CANDIDATES if deep else FAST_CANDIDATES,
+        topic=topic_of(text, lang),
     )
 
 

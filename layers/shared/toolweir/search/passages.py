@@ -1,6 +1,7 @@
 """Snippets and excerpts. Whatever this module returns is a substring of the text it was given."""
 
 import re
+from itertools import islice
 
 from toolweir.fetch.focus import best_passage, cut
 from toolweir.search.keywords import roots
@@ -12,37 +13,40 @@ _SHORTEST_PIECE = 30
 _MAX_CLAIM_CHARS = 2000
 # Web providers put a date before a snippet, and join its pieces with dots.
 _JOINT = re.compile(r"\.{3,}|…|\s·\s|^.{0,20}\d{4}\s+[—–-]\s")
+_WORD = re.compile(r"\S+")
 
 
 def confirmed(claim: str, text: str) -> str:
     """The source's snippet, or its longest piece, as it stands in `text`; else ""."""
-    claim = claim[:_MAX_CLAIM_CHARS]
+    claim, flat = claim[:_MAX_CLAIM_CHARS], " ".join(text.split())
     pieces = [piece for piece in _JOINT.split(claim) if len(piece.strip()) >= _SHORTEST_PIECE]
-    for piece in dict.fromkeys((claim, *sorted(pieces, key=len, reverse=True))):
-        if words := piece.split():
-            pattern = r"\s+".join(map(re.escape, words))
-            if found := re.search(pattern, text):
-                return cut(_whole_words(text, *found.span()), MAX_SNIPPET_CHARS)[0]
+    for piece in (claim, *sorted(pieces, key=len, reverse=True)):
+        if (words := piece.split()) and (start := flat.find(" ".join(words))) >= 0:
+            # Whole words: a claim of "5 million" must not pass for the page's "25 million".
+            first = flat.count(" ", 0, start)
+            found = list(islice(_WORD.finditer(text), first, first + len(words)))
+            return cut(text[found[0].start() : found[-1].end()], MAX_SNIPPET_CHARS)[0]
     return ""
 
 
-def choose_snippet(quoted: str, text: str, topic: str) -> str:
+def choose_snippet(quoted: str, title: str, text: str, topic: str) -> str:
     """The source's own choice if it says something on the topic, else the page's best passage."""
     on_topic = not set(roots(topic)).isdisjoint(roots(quoted))
     if on_topic and len(quoted) >= _SHORTEST_PIECE:
         return quoted
+    # The heading matches best of all, and tells the reader nothing that the title has not.
+    heading, _, body = text.strip().partition("\n")
+    if body and roots(heading) == roots(title):
+        text = body
     return excerpt(text, topic, PASSAGE_CHARS)
 
 
 def excerpt(text: str, topic: str, max_chars: int) -> str:
     if len(text) <= max_chars:
         return text.strip()
-    return (best_passage(text, topic, max_chars) or cut(text.lstrip(), max_chars)[0]).strip()
-
-
-def _whole_words(text: str, start: int, end: int) -> str:
-    """A claim of "5 million" must not pass for the page's "25 million"."""
-    before = re.search(r"\S{0,30}\Z", text[max(start - 30, 0) : start])
-    after = re.match(r"\S{0,30}", text[end : end + 30])
-    assert before and after
-    return before[0] + text[start:end] + after[0]
+    passage = best_passage(text, topic, max_chars).strip()
+    if len(passage) < max_chars // 4:
+        # A subheading, or no match at all: what follows it is what the reader wants.
+        following = text[text.find(passage) :].lstrip()[: max_chars + 1]
+        passage = following[: len(cut(following.replace("\n", " "), max_chars)[0])].strip()
+    return passage

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from toolweir.search.duplicates import Finding
-from toolweir.search.keywords import topic_of
 from toolweir.search.passages import excerpt
 from toolweir.search.proof import proof_url
 from toolweir.search.query import Query
@@ -17,7 +16,7 @@ def present(finding: Finding, query: Query, content_chars: int) -> SearchResult:
     claim, page, document = finding.claim, finding.page, finding.page.document
     content = None
     if content_chars and not is_news(finding):
-        content = excerpt(page.text, topic_of(query.text), content_chars)
+        content = excerpt(page.text, query.topic, content_chars)
     return SearchResult(
         title=page.title,
         url=page.url,

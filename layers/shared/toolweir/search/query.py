@@ -46,3 +46,5 @@ class Query:
     deep: bool = False
     # How many candidates to ask a source for.
     wanted: int = 10
+    # The key words of `text`, folded, which pages are judged by.
+    topic: str = ""

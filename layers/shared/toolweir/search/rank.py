@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from toolweir.search.duplicates import Finding
-from toolweir.search.keywords import roots, topic_of
+from toolweir.search.keywords import roots
 from toolweir.search.query import Query
 from toolweir.search.verify import Verified
 
@@ -22,7 +22,7 @@ def rank(findings: Sequence[Finding], query: Query) -> list[Finding]:
     """Figures come first, in their sources' order. `findings` are in fused order."""
     figures = [finding for finding in findings if finding.claim.is_figure]
     pages = [finding for finding in findings if not finding.claim.is_figure]
-    evidence = _bm25f([finding.page for finding in pages], set(roots(topic_of(query.text))))
+    evidence = _bm25f([finding.page for finding in pages], set(roots(query.topic)))
     best = max(evidence, default=0) or 1
     scores = {
         finding: sum(finding.votes.values())

@@ -1,7 +1,7 @@
 """Whether a page that answered 200 is still the page that a source meant."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from urllib.parse import urlsplit
 
 from toolweir.fetch.words import fold
@@ -22,7 +22,9 @@ _NOTICE = re.compile(
     r"|pagina\b[^.]{0,40}nu (?:a fost gasita|(?:mai )?exista|mai este disponibila)|eroare 404)"
 )
 _NOTICE_TITLE = re.compile(r"^(?:404|not found|page not found|pagina negasita)(?:$|\s*[-–—|:·])")
-_LONG_QUERY_WORDS = 7
+_LONG_QUERY_WORDS = 5
+# A long page has any few words somewhere; one that is about them has them this close together.
+_NEARBY_WORDS = 120
 
 
 def is_placeholder(title: str, text: str, topic: str) -> bool:
@@ -31,7 +33,9 @@ def is_placeholder(title: str, text: str, topic: str) -> bool:
     if not notice and len(text) <= _PLACEHOLDER_CHARS:
         notice = _NOTICE.search(" ".join(fold(f"{title} {text[:_OPENING_CHARS]}").split()))
     asked = set(topic.split())
-    return bool(notice and "404" not in asked and not asked >= set(topic_of(notice[0]).split()))
+    return bool(
+        notice and "404" not in asked and not asked >= set(topic_of(notice[0], "ro").split())
+    )
 
 
 def was_sent_home(asked: str, reached: str) -> bool:
@@ -39,13 +43,18 @@ def was_sent_home(asked: str, reached: str) -> bool:
     return urlsplit(asked).path.strip("/") != "" and urlsplit(reached).path.strip("/") == ""
 
 
-def is_about(wanted: set[str], title: Container[str], text: Container[str], intact: bool) -> bool:
+def is_about(wanted: set[str], title: Container[str], text: Sequence[str], intact: bool) -> bool:
     """Asks for a few of the query's words and never for most: a long question has many that a
     good page lacks. A word in the title counts twice.
 
     `intact`: the page still has the snippet or the title that the source saw, so it needs less.
     """
-    found = sum(2 if root in title else root in text for root in wanted)
+    rest = {root for root in wanted if root not in title}
+    in_title = 2 * (len(wanted) - len(rest))
     if intact:
-        return found >= min((len(wanted) + 1) // 2, 2)
-    return found >= (3 if len(wanted) >= _LONG_QUERY_WORDS else min(len(wanted), 2))
+        return in_title + len(rest.intersection(text)) >= min((len(wanted) + 1) // 2, 2)
+    needed = 3 if len(wanted) >= _LONG_QUERY_WORDS else min(len(wanted), 2)
+    return any(
+        in_title + len(rest.intersection(text[start : start + _NEARBY_WORDS])) >= needed
+        for start in range(0, len(text) + 1, _NEARBY_WORDS // 2)
+    )

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolweir.search.duplicates import Finding
-from toolweir.search.keywords import topic_of
 from toolweir.search.passages import excerpt
 from toolweir.search.query import Query
 from toolweir.search.rerank.choice import Reranker
@@ -36,7 +35,7 @@ async def rerank(
     started = time.monotonic()
     try:
         async with asyncio.timeout(seconds):
-            passages = await asyncio.to_thread(_passages, pages, topic_of(query.text))
+            passages = await asyncio.to_thread(_passages, pages, query.topic)
             scores = dict(zip(pages, await reranker.scores(query.text, passages), strict=True))
     except TimeoutError:
         return Reranked(ranked, failure="timeout")

@@ -14,7 +14,7 @@ from toolweir.fetch.urls import Target
 from toolweir.search import filters, passages, relevance
 from toolweir.search.addresses import without_tracking
 from toolweir.search.candidate import Candidate
-from toolweir.search.keywords import roots, topic_of
+from toolweir.search.keywords import roots
 from toolweir.search.query import Query
 
 Allows = Callable[[str], bool]
@@ -107,9 +107,9 @@ def _judge(claim: Candidate, document: Document | None, query: Query) -> Verifie
     ):
         raise Dropped(BY_OPERATOR)
 
-    topic = topic_of(query.text)
+    topic = query.topic
     quoted = passages.confirmed(claim.snippet, text)
-    title_roots, text_roots = Counter(roots(title)), Counter(roots(text))
+    title_roots, text_roots = Counter(roots(title)), roots(text)
     if claim.is_figure and not document:
         snippet = quoted or passages.excerpt(text, topic, passages.MAX_SNIPPET_CHARS)
     else:
@@ -121,8 +121,10 @@ def _judge(claim: Candidate, document: Document | None, query: Query) -> Verifie
             raise Dropped(PLACEHOLDER)
         if not relevance.is_about(set(roots(topic)), title_roots, text_roots, intact):
             raise Dropped(OFF_TOPIC)
-        snippet = passages.choose_snippet(quoted, text, topic)
-    return Verified(url, title, text, snippet, published_at, document, title_roots, text_roots)
+        snippet = passages.choose_snippet(quoted, title, text, topic)
+    return Verified(
+        url, title, text, snippet, published_at, document, title_roots, Counter(text_roots)
+    )
 
 
 def _day(moment: str | None) -> date | None:
