@@ -97,6 +97,13 @@ def test_a_long_document_is_read_in_parts(fetch, serve):
     assert "past the end" in fetch(url, 400, offset=10**6)["details"]["fields"]["offset"]
 
 
+def test_focus_finds_a_line_deep_in_a_book_or_gives_its_top(fetch, serve):
+    line = "Podul peste Mureș s-a închis în noapte."
+    url = serve("\n\n".join(["Preface.", *PARAGRAPHS * 300, line, *PARAGRAPHS]), "text/plain")
+    assert line in fetch(url, focus="the river at the podului mures", max_chars=300)["content"]
+    assert fetch(url, focus="zeppelin", max_chars=300)["content"].startswith("Preface.")
+
+
 @pytest.mark.parametrize(
     ("content_type", "body", "reported", "content"),
     [

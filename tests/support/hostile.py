@@ -42,6 +42,7 @@ GROWING = {
     ),
     "nested JSON": ("application/json", lambda size: b"[" * (size // 2) + b"]" * (size // 2)),
     "nested XML": ("application/xml", lambda size: filled("", "<a>", size)),
+    "one-letter lines": ("text/plain", lambda size: filled("", "a\n\n", size)),
     "CSV": ("text/csv", lambda size: filled("", "1,2,3,4,5,6,7,8\n", size)),
 }
 

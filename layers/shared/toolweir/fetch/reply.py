@@ -6,6 +6,7 @@ import time
 from toolweir.errors import invalid_fields
 from toolweir.fetch.document import Document
 from toolweir.fetch.focus import cut, focus
+from toolweir.fetch.shortlist import shortlist
 from toolweir.fetch.wire import FetchReply, FetchRequest
 
 
@@ -19,7 +20,7 @@ async def render(
         raise invalid_fields({"offset": f"is past the end of {len(whole):,} characters"})
     if phrase := (request.focus or "").strip():
         rest = whole[request.offset :]
-        content = await asyncio.to_thread(focus, rest, phrase, request.max_chars)
+        content = await asyncio.to_thread(_focused, rest, phrase, request.max_chars)
         next_offset, dropped = None, content != rest
     else:
         content, next_offset = cut(whole, request.max_chars, request.offset)
@@ -41,3 +42,7 @@ async def render(
         took_ms=round((time.monotonic() - started) * 1000),
         cached=cached,
     )
+
+
+def _focused(content: str, phrase: str, max_chars: int) -> str:
+    return focus(shortlist(content, phrase), phrase, max_chars)

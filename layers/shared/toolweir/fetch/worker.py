@@ -14,7 +14,8 @@ from typing import IO, Any
 
 from toolweir.fetch.extract.result import Unreadable
 
-MAX_MEMORY_BYTES = 256 * 2**20
+# With the gateway beside it, one page then stays under 300 MB.
+MAX_MEMORY_BYTES = 208 * 2**20
 MAX_JOB_SECONDS = 10
 MAX_CONTENT_CHARS = 4 * 2**20
 # A page that took this much CPU leaves a large heap behind, which a fresh worker gives back.
