@@ -90,12 +90,15 @@ async def main(keys: int, rows: int) -> None:
         lines = []
         for name, work in WORK.items():
             rounds = [[await cpu_ms(*store, work) for store in stores] for _ in range(ROUNDS)]
-            lines.append([name, *map(statistics.median, zip(*rounds, strict=True))])
+            figures = zip(*rounds, strict=True)
+            lines.append(
+                [name, *(f"{statistics.median(ms):.2f} ({min(ms):.2f})" for ms in figures)]
+            )
         for used in (new[0], desk):
             await used.close()
             await used.store.close()
     table(
-        f"Access: ms of CPU per call, with {len(RULES)} rules (median of {ROUNDS} rounds)",
+        f"Access: ms of CPU per call, with {len(RULES)} rules; median (best) of {ROUNDS} rounds",
         ["Call", "1 key, new ledger", f"{keys:,} keys, {rows:,} rows", "Same, a new key each call"],
         lines,
     )

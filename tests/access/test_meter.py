@@ -24,11 +24,13 @@ async def test_the_allowance_is_shared_by_keys_and_returns_each_month(open_desk,
     desk = open_desk(billing={"prepaid": True, "free_calls_per_month": 2})
     clock.seconds = 1_801_439_999  # the last second of January 2027
     one, other = await desk.caller(), await desk.caller()
+    assert desk.meter.can_pay(one, "research")
     await desk.tool_call(one, "deep")
     assert one.headers[FREE_REMAINING] == "1"
     await desk.tool_call(other)
     assert (await refusal(desk.tool_call(one))).code == "insufficient_balance"
     assert one.headers[FREE_REMAINING] == "0"
+    assert not desk.meter.can_pay(one, "research")
     assert (await desk.shown()).free_calls_reset_at == "2027-02-01T00:00:00.000Z"
     clock.seconds += 1
     await desk.tool_call(one)

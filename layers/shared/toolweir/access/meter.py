@@ -81,6 +81,12 @@ class Meter:
             yield
             await self._charge(caller, kind, charge, name)
 
+    def can_pay(self, caller: Caller, kind: ToolKind) -> bool:
+        """For refusing work early that is charged later, as the account stood on admission."""
+        standing = caller.standing
+        is_free = not standing.metered or self._waiver(caller, kind, DIRECT) is not None
+        return is_free or standing.available >= self.prices[kind]
+
     def free_calls_left(self, standing: Standing) -> int:
         month = allowance_key(standing.account, self._store.now())
         return max(0, self._billing.free_calls_per_month - standing.used.get(month, 0))
