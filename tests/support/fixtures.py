@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.gateways import merged, running_gateway
 from tests.support.servers import Site
+from tests.support.upstream import Upstream
 from toolweir.store.sqlite import SqliteStore
 
 
@@ -69,3 +70,34 @@ async def store(store_settings, tmp_path, clock):
         opened = SqliteStore(tmp_path / "store.db", now=clock)
     yield opened
     await opened.close()
+
+
+@pytest.fixture
+def upstream():
+    with Upstream().running() as running:
+        yield running
+
+
+@pytest.fixture
+def start_chat_gateway(start_gateway, upstream):
+    """Starts a gateway whose alias `codai` is `upstream`."""
+    return lambda **settings: start_gateway(**merged(upstream.settings(), settings))
+
+
+@pytest.fixture
+def chat_gateway(start_chat_gateway):
+    return start_chat_gateway()
+
+
+@pytest.fixture(params=["local", "aws"])
+def wired_gateway(request, tmp_path, site, upstream):
+    """A gateway in each wiring: one process on SQLite, and the Lambdas on moto."""
+    settings = {"fetch": {"allow": [site.host]}, **upstream.settings()}
+    if request.param == "aws":
+        from tests.support.aws import aws_gateway as wiring
+    else:
+        wiring = running_gateway
+    with ExitStack() as stack:
+        yield lambda **more: stack.enter_context(
+            wiring(tmp_path / "home", **merged(settings, more))
+        )

@@ -1,9 +1,14 @@
 """The failure that every layer raises and the API turns into its envelope."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import ValidationError
+
+from toolweir import telemetry
+
+log = logging.getLogger(__name__)
 
 Code = Literal[
     "bad_request",
@@ -69,6 +74,15 @@ class ApiError(Exception):
         if self.details is not None:
             error["details"] = dict(self.details)
         return {"error": error}
+
+
+def as_api_error(error: Exception) -> ApiError:
+    """An unexpected failure is logged, and the caller learns only its trace id."""
+    if isinstance(error, ApiError):
+        return error
+    trace_id = telemetry.trace_id.get()
+    log.error("request %r failed", trace_id, exc_info=error)
+    return ApiError("internal_error", f"The gateway failed; its log has trace id {trace_id}.")
 
 
 def field_errors(error: ValidationError) -> dict[str, str]:

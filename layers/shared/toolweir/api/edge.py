@@ -1,6 +1,5 @@
 """What every request passes through: the trace id, shared headers and the error envelope."""
 
-import logging
 import uuid
 from dataclasses import dataclass, field
 
@@ -10,10 +9,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolweir import telemetry
 from toolweir.api.messages import error_reply, label_header
-from toolweir.errors import ApiError
+from toolweir.errors import as_api_error
 from toolweir.gateway import Gateway
 
-log = logging.getLogger(__name__)
 _SCOPE_KEY = "toolweir"
 
 
@@ -33,15 +31,6 @@ def exchange_of(request: Request) -> Exchange:
 
 def gateway_of(request: Request) -> Gateway:
     return exchange_of(request).gateway
-
-
-def as_api_error(error: Exception) -> ApiError:
-    """An unexpected failure is logged, and the caller learns only its trace id."""
-    if isinstance(error, ApiError):
-        return error
-    trace_id = telemetry.trace_id.get()
-    log.error("request %r failed", trace_id, exc_info=error)
-    return ApiError("internal_error", f"The gateway failed; its log has trace id {trace_id}.")
 
 
 class Edge:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ from toolweir.settings.root import Settings
 PREFIX = "TOOLWEIR_"
 DEFAULT_FILE = "toolweir.toml"
 OPENAI_URL = "https://api.openai.com/v1"
+_LOOPBACK_URL = re.compile(r"https?://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/|$)", re.I)
 # TOOLWEIR_MODEL, TOOLWEIR_INPUT_USD_PER_MTOK and the like set the default alias.
 _ALIAS_SHORTCUTS = AliasSettings.model_fields.keys() - {"provider", "tiers", "fallbacks"}
 
@@ -89,5 +91,9 @@ def _provider_from_openai_variables(environ: Mapping[str, str]) -> dict[str, Any
             "a model is named but no provider: set OPENAI_BASE_URL or OPENAI_API_KEY, "
             "or add a [providers.NAME] table"
         )
-    key_name = "OPENAI_API_KEY" if has_key else None
-    return {"openai": {"base_url": base_url or OPENAI_URL, "api_key_env": key_name}}
+    provider = {
+        "base_url": base_url or OPENAI_URL,
+        "api_key_env": "OPENAI_API_KEY" if has_key else None,
+        "free": bool(_LOOPBACK_URL.match(base_url)),
+    }
+    return {"openai": provider}

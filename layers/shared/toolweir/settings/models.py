@@ -20,6 +20,8 @@ class ProviderSettings(Section):
     region: str | None = None
     # Unset: the spelling that the provider's host is known to accept.
     token_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    # Its models cost nothing unless they have a known price.
+    free: bool = False
     retries: int = Field(default=2, ge=0, le=8)
     idle_timeout_seconds: float = Field(default=120, gt=0, le=840)
 

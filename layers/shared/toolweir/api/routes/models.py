@@ -1,3 +1,51 @@
-from fastapi import APIRouter
+"""`GET /v1/models`."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from toolweir.api.auth import authenticate
+from toolweir.api.documented import Documented
+from toolweir.api.edge import gateway_of
+from toolweir.api.messages import json_reply
+from toolweir.gateway import Gateway
+from toolweir.models.catalog import DEFAULT_OUTPUT_TOKENS
+from toolweir.models.request import Json
+from toolweir.wire import ReplyBody
 
 router = APIRouter()
+
+
+class Model(ReplyBody):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = 0
+    owned_by: str = "codai"
+    codai: Json
+
+
+class ModelList(ReplyBody):
+    object: Literal["list"] = "list"
+    data: list[Model]
+
+
+@router.get("/v1/models")
+@Documented({200: ModelList})
+async def list_models(request: Request) -> Response:
+    """Lists the aliases that the key may use."""
+    gateway, key = gateway_of(request), (await authenticate(request)).key
+    aliases = gateway.catalog.aliases(key.aliases)
+    return json_reply(ModelList(data=[_described(gateway, alias) for alias in aliases]))
+
+
+def _described(gateway: Gateway, alias: str) -> Model:
+    route = gateway.catalog.route(alias)
+    capabilities = {
+        "tools": True,
+        "vision": gateway.settings.models[alias].vision,
+        "streaming": True,
+        "maxInputTokens": route.context_tokens,
+        "maxOutputTokens": route.models[0].max_output_tokens or DEFAULT_OUTPUT_TOKENS,
+    }
+    facts = {"kind": "alias", "type": "chat", "capabilities": capabilities}
+    return Model(id=alias, codai={**facts, "routesTo": [model.name for model in route.models]})

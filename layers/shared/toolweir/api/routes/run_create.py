@@ -1,3 +1,36 @@
-from fastapi import APIRouter
+"""`POST /v1/agents/runs`."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from toolweir.agents.once import once
+from toolweir.agents.starting import start_in_background
+from toolweir.api.auth import authenticate, uncounted_if_refused
+from toolweir.api.documented import Documented
+from toolweir.api.edge import gateway_of
+from toolweir.api.messages import json_reply, read_body
+from toolweir.api.options import AGENT_HEADERS, idempotency_key
+from toolweir.api.run_requests import AsyncRunRequest, job_for
+from toolweir.wire import ReplyBody
 
 router = APIRouter()
+
+
+class QueuedRun(ReplyBody):
+    id: str
+    status: Literal["queued"]
+    poll: str
+
+
+@router.post("/v1/agents/runs")
+@Documented({202: QueuedRun}, AsyncRunRequest, headers=AGENT_HEADERS, errors=(403,))
+async def create_run(request: Request) -> Response:
+    """Starts an agent in the background."""
+    caller = await authenticate(request)
+    async with uncounted_if_refused(caller):
+        asked = await read_body(request, AsyncRunRequest)
+        job = await job_for(request, caller, "run", asked, asked.budget_seconds)
+        repeat = once(caller.account, "run", asked.client_request_id or idempotency_key(request))
+        run = await start_in_background(gateway_of(request), caller, job, repeat)
+    return json_reply(QueuedRun(id=run.id, status="queued", poll=f"/v1/agents/runs/{run.id}"), 202)

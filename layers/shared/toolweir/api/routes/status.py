@@ -1,3 +1,91 @@
-from fastapi import APIRouter
+"""`GET /health/ready` and `GET /status`."""
+
+import asyncio
+
+import orjson
+from fastapi import APIRouter, Request, Response
+
+from toolweir.api.documented import Documented
+from toolweir.api.edge import gateway_of
+from toolweir.api.messages import json_reply
+from toolweir.errors import ApiError
+from toolweir.gateway import Gateway
+from toolweir.store.base import ItemKey, StoreUnavailable
+from toolweir.store.cache import Cache
+from toolweir.wire import ReplyBody
 
 router = APIRouter()
+# The route needs no key, so it must not be a way to flood a provider.
+HEALTH_CACHE_SECONDS = 30
+
+
+class Check(ReplyBody):
+    ok: bool
+    error: str | None = None
+
+
+class Readiness(ReplyBody):
+    ok: bool
+    checks: dict[str, Check]
+    s1: dict[str, str]
+
+
+class Provider(ReplyBody):
+    id: str
+    kind: str
+    label: str
+    healthy: bool
+
+
+class Status(ReplyBody):
+    ok: bool
+    aliases: list[str]
+    providers: list[Provider]
+
+
+@router.get("/health/ready")
+@Documented({200: Readiness, 503: Readiness}, needs_key=False)
+async def ready(request: Request) -> Response:
+    """Checks the store and the aliases."""
+    gateway = gateway_of(request)
+    store = registry = Check(ok=True)
+    try:
+        await gateway.store.get(ItemKey("ready"))
+    except StoreUnavailable as error:
+        store = Check(ok=False, error=error.message)
+    try:
+        for alias in gateway.catalog.aliases():
+            gateway.catalog.route(alias)
+    except ApiError as error:
+        registry = Check(ok=False, error=error.message)
+    # A store refuses to be read in a format that it does not know.
+    checks = {"db": store, "schema": store, "registry": registry}
+    is_ready = store.ok and registry.ok
+    wire = {name: check.to_wire() for name, check in checks.items()}
+    return json_reply(
+        {"ok": is_ready, "checks": wire, "s1": {"mode": "off"}}, 200 if is_ready else 503
+    )
+
+
+@router.get("/status")
+@Documented({200: Status}, errors=(503,), needs_key=False)
+async def status(request: Request) -> Response:
+    """Lists the aliases, and whether each provider answers."""
+    gateway = gateway_of(request)
+    names = list(gateway.settings.providers)
+    health = await asyncio.gather(*(_is_healthy(gateway, name) for name in names))
+    providers = [
+        Provider(id=name, kind="openai-compatible", label=name, healthy=healthy)
+        for name, healthy in zip(names, health, strict=True)
+    ]
+    return json_reply(Status(ok=True, aliases=gateway.catalog.aliases(), providers=providers))
+
+
+async def _is_healthy(gateway: Gateway, name: str) -> bool:
+    from toolweir.models.probe import provider_problem
+
+    cache = Cache(gateway.store, "provider-health")
+    if (known := await cache.get(name)) is None:
+        problem = await provider_problem(gateway.settings.providers[name], gateway.upstream)
+        await cache.put(name, known := orjson.dumps(problem is None), HEALTH_CACHE_SECONDS)
+    return bool(orjson.loads(known))

@@ -1,3 +1,42 @@
-from fastapi import APIRouter
+"""`POST /v1/agents/run`."""
+
+from fastapi import APIRouter, Request, Response
+
+from toolweir.agents.events import ignore
+from toolweir.agents.once import once
+from toolweir.agents.run_views import SyncRunReply, run_cost, sync_run_reply
+from toolweir.agents.starting import attend, start
+from toolweir.api.auth import authenticate, uncounted_if_refused
+from toolweir.api.chat.wire import COST, EVENT_ID, header_text
+from toolweir.api.documented import Documented
+from toolweir.api.edge import gateway_of
+from toolweir.api.messages import json_reply, read_body
+from toolweir.api.options import AGENT_HEADERS, idempotency_key
+from toolweir.api.run_requests import RunRequest, job_for
+from toolweir.api.sse import Attended
 
 router = APIRouter()
+
+
+@router.post("/v1/agents/run")
+@Documented({200: SyncRunReply}, RunRequest, headers=AGENT_HEADERS, errors=(403, 409, 502))
+async def run_now(request: Request) -> Response:
+    """Runs an agent and waits for its answer."""
+    gateway, caller = gateway_of(request), await authenticate(request)
+    async with uncounted_if_refused(caller):
+        asked = await read_body(request, RunRequest)
+        job = await job_for(request, caller, "sync", asked, gateway.settings.agents.reply_seconds)
+    repeat = once(caller.account, "sync", idempotency_key(request), asked.model_dump())
+
+    async def answer() -> Response:
+        started = await start(gateway, caller, job, repeat)
+        outcome = await attend(gateway, caller, job, started, ignore)
+        reply = await sync_run_reply(gateway.runs, started.run, outcome)
+        headers = {
+            "x-codai-upstream-model": header_text(outcome.upstream_model),
+            COST: str(await run_cost(gateway, started.run)),
+            **({EVENT_ID: outcome.event_id} if outcome.event_id else {}),
+        }
+        return json_reply(reply, headers=headers)
+
+    return Attended(answer)

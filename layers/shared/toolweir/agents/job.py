@@ -1,0 +1,100 @@
+"""What an agent is asked to do, and what came of it. Both are stored as JSON."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from toolweir.access.caller import Labels
+from toolweir.access.holds import Ceiling
+from toolweir.errors import Code
+from toolweir.models.request import Json
+from toolweir.settings.models import TierName
+
+Kind = Literal["chat", "sync", "run", "research", "child"]
+Ending = Literal["completed", "failed", "cancelled"]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Reading(Stored):
+    """Text of one page that an agent was shown. `urls` starts with the final one."""
+
+    urls: list[str]
+    title: str
+    text: str
+    fetched: bool = True
+
+
+class Findings(Stored):
+    """What a tool's result brings into an agent's context."""
+
+    untrusted: bool = False
+    links: list[str] = []
+    readings: list[Reading] = []
+    searches: int = 0
+
+
+class Scope(Stored):
+    """Limits on what a research job and its children may read."""
+
+    include_domains: list[str] = []
+    published_after: str | None = None
+    max_pages: int | None = None
+
+
+class Job(Stored):
+    id: str
+    kind: Kind
+    account: str
+    key_id: str
+    labels: Labels
+    alias: str
+    tier: TierName | None = None
+    task: str
+    messages: list[Json]
+    # The rest of the request that goes upstream.
+    fields: Json = {}
+    tools: list[str]
+    roles: list[str] = []
+    max_steps: int
+    seconds: float
+    ceiling: Ceiling
+    parent_id: str | None = None
+    # Whether the run can be read afterwards; if not, it lasts only as long as its work.
+    kept: bool
+    known: Findings = Findings()
+    scope: Scope = Scope()
+    output_schema: Json | None = None
+
+    @property
+    def root_id(self) -> str:
+        return self.parent_id or self.id
+
+    @property
+    def resumable(self) -> bool:
+        return self.kind not in ("chat", "sync")
+
+
+class Failure(Stored):
+    code: Code
+    message: str
+    details: Json | None = None
+
+
+class Outcome(Stored):
+    status: Ending
+    # The last turn's text; `transcript` has every turn's, as a chat shows it.
+    result: str = ""
+    transcript: str = ""
+    finish_reason: str = "stop"
+    failure: Failure | None = None
+    upstream_model: str = ""
+    event_id: str | None = None
+    annotations: list[Json] = []
+    unread_links: list[str] = []
+    # A child's, for its parent.
+    findings: Findings = Findings()
+    # A research job's fields on the wire.
+    research: dict[str, Any] = {}

@@ -1,0 +1,50 @@
+"""Links in text, and when two of them name the same page."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+_URL = r"https?://(?:[^\s<>()\[\]\"`]|\([^\s<>()]{0,200}\)){1,2048}"
+_LINK = re.compile(
+    rf"\[(?P<label>[^\[\]\n]{{0,500}})\]\(<?(?P<target>{_URL})>?(?: \"[^\"\n]{{0,200}}\")?\)"
+    rf"|(?P<bare>{_URL})",
+    re.IGNORECASE,
+)
+_BARE_HOST = re.compile(
+    r"(?<![\w@/.:-])(?:[\w-]{1,63}\.){1,10}(?:[^\W\d_]{2,24}|\d{1,3}(?=:\d))(?::\d{1,5})?"
+    r"(?:/[^\s<>\"`]{0,2048})?"
+)
+_PARTS = re.compile(r"(?:https?://)?(?:www\.)?([^/?#]*)([^#]*)", re.IGNORECASE)
+_SENTENCE_MARKS = ".,;:!?'*_”’»"
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    url: str
+    start: int
+    end: int
+    # Set for a Markdown link.
+    label: str | None = None
+
+
+def links_in(text: str) -> Iterator[Link]:
+    for match in _LINK.finditer(text):
+        if match["target"]:
+            yield Link(match["target"], match.start(), match.end(), match["label"])
+        else:
+            url = match["bare"].rstrip(_SENTENCE_MARKS)
+            yield Link(url, match.start(), match.start() + len(url))
+
+
+def addresses_in(text: str) -> list[str]:
+    """Links, and addresses as people type them, such as `example.com/docs`."""
+    bare = (match[0].rstrip(f"{_SENTENCE_MARKS})]") for match in _BARE_HOST.finditer(text))
+    return [*(link.url for link in links_in(text)), *bare]
+
+
+def page_key(url: str) -> str:
+    """The same for any scheme, `www.`, letter case of the host, escaping, fragment and last slash."""
+    match = _PARTS.match(url.strip())
+    host, rest = match.groups() if match else (url, "")
+    return host.lower() + unquote(rest).removesuffix("/")

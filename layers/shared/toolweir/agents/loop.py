@@ -1,0 +1,160 @@
+"""The one agent loop, for chats, runs, research and sub-agents."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from toolweir.agents.budget import Call, OutOfMoney
+from toolweir.agents.conversation import Conversation, Said
+from toolweir.agents.desk import Desk
+from toolweir.agents.events import Routed, Wrote
+from toolweir.agents.job import Outcome
+from toolweir.agents.last_answer import LastAnswer
+from toolweir.agents.steps import Step
+from toolweir.agents.tools.definitions import definitions
+from toolweir.agents.tools.delegate import CHILD_MAX_TOKENS
+from toolweir.agents.tools.turn import call_step, run_turn
+from toolweir.errors import ApiError
+from toolweir.models.catalog import Model
+from toolweir.models.request import Json
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
+_BETWEEN_TURNS = "\n\n"
+
+
+class Agent:
+    """`briefing` gives a note that the model is shown after its latest tool results."""
+
+    def __init__(
+        self, desk: Desk, last_answer: LastAnswer | None, briefing: Callable[[], str] = str
+    ) -> None:
+        self._desk = desk
+        self._last_answer = last_answer
+        self._briefing = briefing
+        job, settings = desk.job, desk.services.settings.agents
+        self._route = desk.services.catalog.route(job.alias, job.tier)
+        roles = {name: settings.roles[name] for name in job.roles if name in settings.roles}
+        tools = definitions(job.tools, roles, settings.fanout)
+        self.conversation = Conversation(job, self._route, tools)
+        self._transcript: list[str] = []
+        self._turn_text: list[str] = []
+        self._upstream_model = ""
+
+    async def run(self) -> Outcome:
+        try:
+            async with asyncio.timeout_at(self._desk.deadline):
+                return await self._turns()
+        except TimeoutError:
+            if not self._turn_text:
+                raise self._out_of_time() from None
+            message = {"content": "".join(self._turn_text)}
+            return self._outcome(Said(message=message, finish_reason="length"))
+
+    async def ask_again(self, name: str, answer: str, complaint: str) -> Outcome:
+        """One more call without tools, for an answer that will not do."""
+        self.conversation.add_exchange(answer, complaint)
+        if recalled := self._desk.lease.recall(name):
+            return self._outcome(Said.model_validate(recalled))
+        call = self._call(name, self.conversation.closing_body(self._briefing()))
+        try:
+            async with asyncio.timeout_at(self._desk.deadline):
+                said = await self._said(call)
+        except TimeoutError:
+            raise self._out_of_time() from None
+        await self._desk.lease.record(name, said.model_dump())
+        return self._outcome(said)
+
+    async def _turns(self) -> Outcome:
+        desk, turn = self._desk, 0
+        while True:
+            recalled = desk.lease.recall(str(turn))
+            said = Said.model_validate(recalled) if recalled else await self._take_turn(turn)
+            invocations = said.invocations(turn)
+            if not invocations:
+                return self._outcome(said)
+            if self._last_answer:
+                await self._last_answer.grow(self.conversation.closing_body(self._briefing()))
+            results = await run_turn(desk, turn, invocations)
+            self.conversation.add_turn(said, results)
+            turn += 1
+
+    async def _take_turn(self, turn: int) -> Said:
+        desk, started = self._desk, time.monotonic()
+        has_time = asyncio.get_running_loop().time() < desk.wrap_up_at
+        said = None
+        if desk.job.tools and has_time and turn < desk.job.max_steps - 1:
+            with suppress(OutOfMoney):
+                body = self.conversation.working_body(self._briefing())
+                said = await self._said(self._call(str(turn), body))
+        said = said or await self._answer_now()
+        steps = [call_step(invocation) for invocation in said.invocations(turn)]
+        if steps and said.text.strip():
+            latency_ms = int((time.monotonic() - started) * 1000)
+            steps.insert(0, Step("plan", said.text, latency_ms=latency_ms))
+        await desk.lease.record(str(turn), said.model_dump(), steps)
+        return said
+
+    async def _answer_now(self) -> Said:
+        call = self._call("last", self.conversation.closing_body(self._briefing()))
+        if self._last_answer is None:
+            return await self._said(call)
+        call = replace(call, id=self._last_answer.id, takes_slot=True)
+        try:
+            return await self._said(call)
+        except OutOfMoney:
+            body = self.conversation.closing_body(max_bytes=self._last_answer.bytes_paid_for())
+            return await self._said(replace(call, body=body))
+
+    def _call(self, name: str, body: Json) -> Call:
+        job = self._desk.job
+        return Call(
+            f"{job.id}:{name}",
+            self._route,
+            body,
+            new_task=job.parent_id is None and not self.conversation.turns,
+            own_limit=CHILD_MAX_TOKENS if job.parent_id else None,
+            on_chunks=self._pass_on,
+            on_routed=self._routed,
+        )
+
+    async def _said(self, call: Call) -> Said:
+        self._turn_text = []
+        answered = await self._desk.budget.ask(call)
+        said = self.conversation.read(answered, tools_were_offered="tools" in call.body)
+        if said.message.get("tool_calls"):
+            self._turn_text = []
+        return said
+
+    async def _routed(self, model: Model) -> None:
+        self._upstream_model = model.name
+        await self._desk.emit(Routed(model.name))
+
+    async def _pass_on(self, chunks: list[Json]) -> None:
+        deltas = [chunk["choices"][0]["delta"] for chunk in chunks]
+        for field in _REASONING_FIELDS:
+            thoughts = [delta[field] for delta in deltas if isinstance(delta.get(field), str)]
+            if any(thoughts):
+                await self._desk.emit(Wrote("".join(thoughts), field))
+        if text := "".join(delta.get("content") or "" for delta in deltas):
+            opens_a_later_turn = self._transcript and not self._turn_text
+            self._turn_text.append(text)
+            self._transcript.append(_BETWEEN_TURNS + text if opens_a_later_turn else text)
+            await self._desk.emit(Wrote(self._transcript[-1]))
+
+    def _out_of_time(self) -> ApiError:
+        message = (
+            f"The model gave no answer within the time budget of {self._desk.job.seconds:g} s."
+        )
+        return ApiError("upstream_error", message, {"reason": "out_of_time"})
+
+    def _outcome(self, said: Said) -> Outcome:
+        return Outcome(
+            status="completed",
+            result=said.text,
+            transcript="".join(self._transcript),
+            finish_reason=said.finish_reason,
+            upstream_model=said.upstream_model or self._upstream_model,
+            event_id=said.event_id,
+        )

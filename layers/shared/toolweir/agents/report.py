@@ -1,0 +1,72 @@
+"""Makes a model's report cite only pages that were read."""
+
+import re
+from collections.abc import Sequence
+
+from toolweir.agents.job import Reading
+from toolweir.agents.links import links_in, page_key
+
+_MARK = r"S\s?\d{1,4}"
+_CITATION = re.compile(rf"( ?)\[({_MARK}(?:\s?[,;–-]\s?(?:{_MARK}|\d{{1,4}}))*)\]", re.IGNORECASE)
+_NUMBERS = re.compile(r"(\d+)(?:\s?[–-]\s?[Ss]?\s?(\d+))?")
+_LIST_HEADING = re.compile(
+    r"^[#* ]{0,9}(?:sources?|references|surse|referințe|bibliografie)[:* ]{0,6}$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_MARKUP = re.compile(r"([\\`*_\[\]<>])")
+
+
+def sources_of(readings: Sequence[Reading]) -> list[Reading]:
+    """Each fetched page once, in the order of reading: the first is S1."""
+    pages: dict[str, Reading] = {}
+    for reading in (reading for reading in readings if reading.fetched):
+        first = pages.setdefault(page_key(reading.urls[0]), reading.model_copy(deep=True))
+        first.urls += [url for url in reading.urls if url not in first.urls]
+    return list(pages.values())
+
+
+def source_lines(sources: Sequence[Reading]) -> str:
+    return "\n".join(
+        f"- [S{number}] {_as_text(source.title)}: <{source.urls[0]}>"
+        for number, source in enumerate(sources, 1)
+    )
+
+
+def cited(text: str, sources: Sequence[Reading]) -> str:
+    """Links to sources become their marks. Other links and marks, and any source list, go."""
+    numbers = {page_key(url): n for n, source in enumerate(sources, 1) for url in source.urls}
+    text = _without_source_list(text)
+    for link in reversed(list(links_in(text))):
+        number, label = numbers.get(page_key(link.url)), link.label or ""
+        label = "" if re.fullmatch(_MARK, label, re.IGNORECASE) or "://" in label else label
+        mark = f"[S{number}]" if number else ""
+        text = text[: link.start] + f"{label} {mark}".strip() + text[link.end :]
+
+    def checked(citation: re.Match[str]) -> str:
+        named = (
+            number
+            for first, last in _NUMBERS.findall(citation[2])
+            for number in range(max(int(first), 1), min(int(last or first), len(sources)) + 1)
+        )
+        marks = "".join(f"[S{number}]" for number in dict.fromkeys(named))
+        return citation[1] + marks if marks else ""
+
+    # Taking a mark out can join what stood around it into a new one.
+    while (mended := _CITATION.sub(checked, text)) != text:
+        text = mended
+    return text.strip()
+
+
+def has_citation(text: str) -> bool:
+    return _CITATION.search(text) is not None
+
+
+def _without_source_list(text: str) -> str:
+    headings = list(_LIST_HEADING.finditer(text))
+    if headings and "\n#" not in text[headings[-1].end() :]:
+        return text[: headings[-1].start()]
+    return text
+
+
+def _as_text(title: str) -> str:
+    return _MARKUP.sub(r"\\\1", " ".join(title.split()))

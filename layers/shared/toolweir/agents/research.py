@@ -1,0 +1,87 @@
+"""Deep research: the agent loop, with numbered sources and a checked ending."""
+
+from toolweir.access.holds import Charge
+from toolweir.agents import prompts
+from toolweir.agents.desk import Desk
+from toolweir.agents.job import Outcome, Reading
+from toolweir.agents.last_answer import LastAnswer
+from toolweir.agents.loop import Agent
+from toolweir.agents.report import cited, has_citation, source_lines, sources_of
+from toolweir.agents.structured import answer_problem, json_object_in
+from toolweir.agents.tools.result import Invocation
+from toolweir.agents.tools.turn import call_step, run_turn
+from toolweir.errors import ApiError
+from toolweir.models.request import Json
+
+REPAIRS = 2
+# Read for a model that searched and then answered from the snippets alone.
+PAGES_READ_UNASKED = 3
+
+
+async def research(desk: Desk, last_answer: LastAnswer | None) -> Outcome:
+    """The fee is charged only for a job that is done."""
+    async with desk.services.access.meter.call(desk.caller, "research", Charge(desk.job.id)):
+        agent = Agent(desk, last_answer, lambda: _briefing(desk))
+        outcome = await agent.run()
+        if not _sources(desk):
+            complaint = await _read_search_results(desk)
+            outcome = await agent.ask_again("reread", outcome.result, complaint)
+        for repair in range(REPAIRS + 1):
+            ending = await _checked(desk, outcome.result)
+            if not isinstance(ending, str):
+                return _finished(desk, outcome, ending)
+            if repair < REPAIRS:
+                complaint = prompts.TRY_AGAIN.format(problem=ending)
+                outcome = await agent.ask_again(f"repair{repair}", outcome.result, complaint)
+        raise ApiError("upstream_error", f"The model's answer will not do: {ending}.")
+
+
+def _sources(desk: Desk) -> list[Reading]:
+    return sources_of(desk.provenance.readings)
+
+
+def _briefing(desk: Desk) -> str:
+    sources = _sources(desk)
+    return prompts.SOURCES.format(lines=source_lines(sources)) if sources else ""
+
+
+async def _read_search_results(desk: Desk) -> str:
+    found = list(dict.fromkeys(reading.urls[0] for reading in desk.provenance.readings))
+    focus = desk.job.task[:300]
+    invocations = [
+        Invocation(
+            f"read_{number}", "browser_fetch", {"url": url, "focus": focus}, f"read.{number}"
+        )
+        for number, url in enumerate(found[:PAGES_READ_UNASKED])
+    ]
+    if not desk.lease.recall("read"):
+        await desk.lease.record("read", True, [call_step(call) for call in invocations])
+    results = await run_turn(desk, desk.job.max_steps, invocations)
+    if not _sources(desk):
+        raise ApiError("upstream_error", "No page could be read, so there is nothing to cite.")
+    pages = "\n".join(result.content for result in results if not result.error)
+    return prompts.PAGES_READ.format(pages=pages)
+
+
+async def _checked(desk: Desk, text: str) -> Json | str:
+    """The job's `report` or `answer`, or what is wrong with the text."""
+    sources = _sources(desk)
+    if (schema := desk.job.output_schema) is not None:
+        if (answer := json_object_in(text)) is None:
+            return "it is not a JSON object"
+        return await answer_problem(answer, schema) or {"answer": answer}
+    report = cited(text, sources)
+    if not has_citation(report):
+        return "it cites none of the numbered sources"
+    return {"report": f"{report}\n\n## Sources\n\n{source_lines(sources)}\n"}
+
+
+def _finished(desk: Desk, outcome: Outcome, ending: Json) -> Outcome:
+    sources = [
+        {"id": f"S{number}", "title": source.title, "url": source.urls[0]}
+        for number, source in enumerate(_sources(desk), 1)
+    ]
+    counts = {"searches": desk.provenance.searches, "pages_read": len(sources)}
+    fields = {**ending, "sources": sources, **counts}
+    result = ending.get("report", outcome.result)
+    return outcome.model_copy(update={"result": result, "transcript": "", "research": fields})

@@ -1,0 +1,83 @@
+"""Answers that must be valid against a caller's JSON Schema."""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+# A schema's patterns and references can take for ever, so validation has a process of its own.
+VALIDATION_SECONDS = 10
+_MAX_PROBLEM_CHARS = 500
+
+
+def schema_problem(schema: dict[str, Any]) -> str | None:
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.validators import validator_for
+
+    if not isinstance(schema.get("$schema", ""), str):
+        return "is not a JSON Schema: $schema must be a string"
+    try:
+        validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        return f"is not a JSON Schema: {error.message[:_MAX_PROBLEM_CHARS]}"
+    except RecursionError:
+        return "is nested too deeply"
+    if any(not reference.startswith("#") for reference in _references(schema)):
+        return "may refer only to its own parts"
+    types = schema.get("type", "object")
+    return None if "object" in types else "must describe an object"
+
+
+def json_object_in(text: str) -> dict[str, Any] | None:
+    """Models often wrap their JSON in a fence or a sentence."""
+    try:
+        found: dict[str, Any] = orjson.loads(text[text.index("{") : text.rindex("}") + 1])
+    except ValueError:
+        return None
+    return found
+
+
+async def answer_problem(answer: dict[str, Any], schema: dict[str, Any]) -> str | None:
+    program = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as m; m.validate_input()"
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", program, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
+    )
+    try:
+        async with asyncio.timeout(VALIDATION_SECONDS):
+            problem, _ = await process.communicate(orjson.dumps([answer, schema]))
+    except TimeoutError:
+        return "the schema takes too long to check"
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        return "the schema cannot be applied"
+    return problem.decode()[:_MAX_PROBLEM_CHARS] or None
+
+
+def validate_input() -> None:
+    """The validating process: prints the answer's worst problem, if it has one."""
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    answer, schema = orjson.loads(sys.stdin.buffer.read())
+    # An empty registry fetches nothing.
+    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    if error := best_match(validator.iter_errors(answer)):
+        sys.stdout.buffer.write(f"at {error.json_path}: {error.message}".encode())
+
+
+def _references(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        names = ("$ref", "$dynamicRef")
+        yield from (value[name] for name in names if isinstance(value.get(name), str))
+        value = list(value.values())
+    if isinstance(value, list):
+        for element in value:
+            yield from _references(element)

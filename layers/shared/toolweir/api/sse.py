@@ -1,0 +1,93 @@
+"""Replies that take time: they notice a hang-up, and may turn into an event stream."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+import orjson
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from toolweir.agents.racing import first_of
+from toolweir.errors import as_api_error
+
+HEARTBEAT_SECONDS = 10
+# The official client's reader waits for this many bytes.
+READER_BLOCK_BYTES = 1024
+_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+def frame(data: object, event: str | None = None, id: int | None = None) -> bytes:
+    text = b"data: " + orjson.dumps(data) + b"\n\n"
+    if event:
+        text = f"event: {event}\n".encode() + text
+    return text if id is None else f"id: {id}\n".encode() + text
+
+
+class EventStream:
+    """Opens at its first frame, so that a failure before then is still an HTTP status."""
+
+    def __init__(self, send: Send) -> None:
+        self.is_open = False
+        self._send = send
+        self._sent_bytes = 0
+
+    async def send(self, frames: bytes, *, flush: bool = False, is_last: bool = False) -> None:
+        """`flush` pads the stream to a whole block, which gets the frames through that reader."""
+        if flush:
+            padding = -(self._sent_bytes + len(frames) + len(b":\n\n")) % READER_BLOCK_BYTES
+            frames += b":" + b" " * padding + b"\n\n"
+        self._sent_bytes += len(frames)
+        if not self.is_open:
+            self.is_open = True
+            await self._send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+        await self._send({"type": "http.response.body", "body": frames, "more_body": not is_last})
+
+    async def beat(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await self.send(b": heartbeat\n\n", flush=True)
+
+
+class Attended(Response):
+    """Runs `work` for as long as its client waits."""
+
+    def __init__(self, work: Callable[[], Awaitable[Response]]) -> None:
+        super().__init__()
+        self._work = work
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        reply = await first_of(self._work(), _hang_up(receive))
+        await reply(scope, receive, send)
+
+
+class Streamed(Response):
+    """Runs `work` for as long as its client listens. It returns the stream's last frames."""
+
+    def __init__(
+        self, work: Callable[[EventStream], Awaitable[bytes]], error_event: str | None = None
+    ) -> None:
+        super().__init__()
+        self._work = work
+        self._error_event = error_event
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        stream = EventStream(send)
+        try:
+            ending = await first_of(self._work(stream), _hang_up(receive), stream.beat())
+        except Exception as error:
+            if isinstance(error, ClientDisconnect) or not stream.is_open:
+                raise
+            ending = frame({**as_api_error(error).envelope(), "choices": []}, self._error_event)
+        await stream.send(ending, is_last=True)
+
+
+async def _hang_up(receive: Receive) -> NoReturn:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    raise ClientDisconnect

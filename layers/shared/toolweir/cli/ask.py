@@ -1,0 +1,62 @@
+"""`toolweir ask TASK`: the agent, with no server."""
+
+from argparse import ArgumentParser, Namespace
+
+from toolweir.agents.events import Event, Wrote
+from toolweir.agents.run_views import run_cost, sync_run_reply
+from toolweir.agents.starting import agent_prompt, attend, new_job, start
+from toolweir.agents.steps import Step
+from toolweir.api.run_requests import RunRequest
+from toolweir.cli.progress import show_step
+from toolweir.cli.terminal import show, show_json, warn
+from toolweir.gateway import Gateway
+from toolweir.money import lowered_ceiling, to_usd
+from toolweir.wire import parse
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("task", nargs="+")
+    add("--model", metavar="ALIAS", help="default: codai")
+    add("--max-steps", metavar="N", help="default: 12")
+    add("--max-cost", metavar="USD", default="", help="lower the cost ceiling")
+    add("--json", action="store_true", help="print the API's body")
+
+
+async def run(gateway: Gateway, arguments: Namespace) -> None:
+    asked = parse(RunRequest, {**vars(arguments), "task": " ".join(arguments.task)})
+    caller, settings = await gateway.access.operator(), gateway.settings.agents
+    job = await new_job(
+        gateway,
+        caller,
+        "sync",
+        asked.model,
+        [agent_prompt(), {"role": "user", "content": asked.task}],
+        ceiling=lowered_ceiling(settings.cost_ceiling_usd, arguments.max_cost, "--max-cost"),
+        max_steps=asked.max_steps,
+        seconds=settings.stream_seconds,
+    )
+    line_is_open = False
+
+    async def watch(event: Event) -> None:
+        nonlocal line_is_open
+        if isinstance(event, Wrote) and event.field == "content" and not arguments.json:
+            show(event.text, end="")
+            line_is_open = True
+        elif isinstance(event, Step) and (event.kind != "plan" or not line_is_open):
+            if line_is_open:
+                show()
+            line_is_open = False
+            show_step(event)
+
+    started = await start(gateway, caller, job, None)
+    outcome = await attend(gateway, caller, job, started, watch)
+    reply = await sync_run_reply(gateway.runs, started.run, outcome)
+    if arguments.json:
+        show_json(reply.to_wire())
+        return
+    show()
+    for url in outcome.unread_links:
+        warn(f"Not read, so unchecked: {url}")
+    tokens = reply.usage.prompt_tokens + reply.usage.completion_tokens
+    warn(f"{tokens:,} tokens, ${to_usd(await run_cost(gateway, started.run)):f}")

@@ -1,0 +1,78 @@
+"""What differs between providers: how a request is signed, and how the token limit is spelt."""
+
+import asyncio
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+import httpx
+
+from toolweir import __version__
+from toolweir.errors import ApiError
+from toolweir.secrets import Secrets
+from toolweir.settings.models import ProviderSettings
+
+if TYPE_CHECKING:
+    from botocore.session import Session
+
+_BEDROCK = re.compile(r"https://bedrock-(runtime|mantle)\.([\w-]+)\.(amazonaws\.com|api\.aws)/")
+_OPENAI = re.compile(r"https://(api\.openai\.com|[\w-]+\.openai\.azure\.com)/")
+CONNECT_SECONDS = 10
+
+
+def token_limit_field(provider: ProviderSettings) -> str:
+    if provider.token_limit_field:
+        return provider.token_limit_field
+    url = f"{provider.base_url}/"
+    return "max_completion_tokens" if _OPENAI.match(url) or _BEDROCK.match(url) else "max_tokens"
+
+
+async def signed_request(
+    provider: ProviderSettings, secrets: Secrets, path: str, body: bytes | None, idle: float | None
+) -> httpx.Request:
+    """A POST, or a GET with no body. It carries nothing of the client's headers."""
+    headers = {"user-agent": f"toolweir/{__version__}", "accept-encoding": "identity"}
+    if body is not None:
+        headers["content-type"] = "application/json"
+    method, url = "GET" if body is None else "POST", provider.base_url + path
+    is_keyless_bedrock = not provider.api_key_env and _BEDROCK.match(url)
+    if provider.auth == "sigv4" or (provider.auth is None and is_keyless_bedrock):
+        headers = await asyncio.to_thread(_with_sigv4, provider, method, url, headers, body)
+    elif provider.api_key_env:
+        if not (key := await secrets.get(provider.api_key_env)):
+            name = secrets.redact(provider.api_key_env)
+            raise ApiError("model_unavailable", f"The provider's key, {name}, is not set.")
+        headers["authorization"] = f"Bearer {key}"
+    timeout = {"connect": CONNECT_SECONDS, "read": idle}
+    return httpx.Request(
+        method, _parsed(url), headers=headers, content=body, extensions={"timeout": timeout}
+    )
+
+
+@cache
+def _parsed(url: str) -> httpx.URL:
+    return httpx.URL(url)
+
+
+def _with_sigv4(
+    provider: ProviderSettings, method: str, url: str, headers: dict[str, str], body: bytes | None
+) -> dict[str, str]:
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+
+    session, host = _aws_session(), _BEDROCK.match(url)
+    region = provider.region or (host[2] if host else session.get_config_variable("region"))
+    credentials = session.get_credentials()
+    if credentials is None or not region:
+        raise ApiError("model_unavailable", "The provider needs AWS credentials and a region.")
+    service = "bedrock-mantle" if host and host[1] == "mantle" else "bedrock"
+    request = AWSRequest(method, url, headers, body)
+    SigV4Auth(credentials.get_frozen_credentials(), service, region).add_auth(request)
+    return dict(request.headers.items())
+
+
+@cache
+def _aws_session() -> "Session":
+    from botocore.session import get_session
+
+    return get_session()

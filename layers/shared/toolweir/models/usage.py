@@ -1,0 +1,61 @@
+"""Token counts."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Cached and cache-write tokens are parts of `prompt_tokens`."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @classmethod
+    def reported(cls, fields: Any) -> Self | None:
+        """None where the upstream's figures are missing or cannot be true."""
+        if not isinstance(fields, dict):
+            return None
+        prompt = _count(fields, "prompt_tokens")
+        # Some providers count reasoning tokens only in the total.
+        completion = max(
+            _count(fields, "completion_tokens"), _count(fields, "total_tokens") - prompt
+        )
+        if not prompt and not completion:
+            return None
+        details = fields.get("prompt_tokens_details")
+        cached = min(
+            prompt, _count(details, "cached_tokens") or _count(fields, "prompt_cache_hit_tokens")
+        )
+        written = (
+            _count(details, "cache_write_tokens")
+            or _count(details, "cache_creation_input_tokens")
+            or _count(fields, "cache_creation_input_tokens")
+        )
+        return cls(prompt, completion, cached, min(written, prompt - cached))
+
+    def to_wire(self, reported: Any = None) -> dict[str, Any]:
+        """Keeps any other figures that the upstream `reported`."""
+        others = reported if isinstance(reported, dict) else {}
+        details = others.get("prompt_tokens_details")
+        return others | {
+            "prompt_tokens": self.prompt_tokens,
+            "completion_tokens": self.completion_tokens,
+            "total_tokens": self.prompt_tokens + self.completion_tokens,
+            "cache_creation_input_tokens": self.cache_write_tokens,
+            "prompt_tokens_details": (details if isinstance(details, dict) else {})
+            | {
+                "cached_tokens": self.cached_tokens,
+                "cache_creation_input_tokens": self.cache_write_tokens,
+            },
+        }
+
+
+_MOST_TOKENS = 10**9
+
+
+def _count(fields: Any, name: str) -> int:
+    value = fields.get(name) if isinstance(fields, dict) else None
+    return int(value) if isinstance(value, int | float) and 0 < value < _MOST_TOKENS else 0
