@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, repeat
+from itertools import chain, groupby, islice, repeat
 
 from toolweir.fetch.words import terms
 
 GAP = "\n\n[…]\n\n"
+MAX_SENTENCES = 120_000
 
 # A fenced block of code is one paragraph, blank lines and all.
 _PARAGRAPH = re.compile(
@@ -50,8 +51,8 @@ def cut(content: str, max_chars: int, offset: int = 0) -> tuple[str, int | None]
     if end > max_chars // 4 or (end > 0 and _fits(content, offset + end + 2, max_chars)):
         return window[:end], offset + end + 2
     for boundary in ("\n", ". ", " "):
-        end = window.rfind(boundary, max_chars // 2, max_chars + 1) + len(boundary) - 1
-        if end >= max_chars // 2:
+        if (found := window.rfind(boundary, max_chars // 2, max_chars + 1)) > 0:
+            end = found + len(boundary) - 1
             return window[:end], offset + end + 1
     return window[:max_chars], offset + max_chars
 
@@ -125,7 +126,8 @@ def _scored(content: str, phrase: str, max_chars: int) -> list[list[_Sentence]]:
     """Each paragraph's sentences, scored by BM25 together with their paragraph and neighbours."""
     wanted = set(_stems(phrase))
     wanted = wanted - set(_stems(_FUNCTION_WORDS)) or wanted
-    sentences = list(_sentences(content, max(1, min(max_chars, _LONGEST_SENTENCE))))
+    longest = max(1, min(max_chars, _LONGEST_SENTENCE))
+    sentences = list(islice(_sentences(content, longest), MAX_SENTENCES))
     found = [[s for s in _stems(content[one.start : one.end]) if s in wanted] for one in sentences]
     spread = Counter(stem for stems in found for stem in set(stems))
     rarity = {stem: math.log(1 + (len(found) - n + 0.5) / (n + 0.5)) for stem, n in spread.items()}
@@ -160,7 +162,7 @@ def _sentences(content: str, longest: int) -> Iterator[_Sentence]:
     for number, paragraph in enumerate(_PARAGRAPH.finditer(content)):
         position, stop = paragraph.span()
         ends = (end.end() for end in _SENTENCE_END.finditer(content, position, stop))
-        for end in (*ends, stop):
+        for end in chain(ends, [stop]):
             while first := _NOT_SPACE.search(content, position, end):
                 start = first.start()
                 position = end

@@ -73,7 +73,7 @@ def read_xml(source: str) -> Extracted:
         parser.feed(source)
     except (ParseError, DefusedXmlException):
         return Extracted(source, source)
-    text = lines.close()
+    text = lines.close() or source
     return Extracted(text, text, title=lines.title)
 
 

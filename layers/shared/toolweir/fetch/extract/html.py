@@ -13,7 +13,7 @@ from toolweir.fetch.extract.metadata.title import find_headline, find_title
 from toolweir.fetch.extract.page.blocks import Page
 from toolweir.fetch.extract.page.links import MAX_URL_CHARS, Links
 from toolweir.fetch.extract.page.visibility import keep_visible
-from toolweir.fetch.extract.page.walk import read_blocks
+from toolweir.fetch.extract.page.walk import MAX_ELEMENTS, read_blocks
 from toolweir.fetch.extract.page.writer import as_markdown, as_text
 from toolweir.fetch.extract.result import Extracted
 from toolweir.fetch.extract.walls import LONGEST_WALL, Signs, refuse_stand_in
@@ -23,7 +23,8 @@ MAX_REFRESH_SECONDS = 10
 
 
 def read_html(body: bytes, charset: str | None, url: str) -> Extracted:
-    document = parse(body, charset)
+    part = _affordable(body)
+    document = parse(part, charset)
     base = document.select_one("base[href]")
     links = Links(Links(url).absolute(_attribute(base, "href") or "") or url)
     declared, signs = read_declared(document), Signs(document)
@@ -46,12 +47,14 @@ def read_html(body: bytes, charset: str | None, url: str) -> Extracted:
     first, last = (kept[0], kept[-1]) if kept else (0, 0)
     story = Story(page.blocks, find_headline(title, page.blocks, first), first, last)
     urls = [url, canonical or "", declared.meta("og:url") or ""]
+    byline = find_byline(document, declared, story)
+    del document, base  # a large page's tree is best freed before its text is written out
     published = published_day(stated, urls, story, declared, month_first)
     return Extracted(
         markdown=as_markdown(content, links),
         text=as_text(content),
         title=title,
-        byline=find_byline(document, declared, story),
+        byline=byline,
         description=declared.description,
         canonical=canonical,
         lang=lang,
@@ -59,8 +62,14 @@ def read_html(body: bytes, charset: str | None, url: str) -> Extracted:
         links=links.distinct(page.hrefs),
         is_news="newsarticle" in declared.types or "news_keywords" in declared.metas,
         refresh_url=refresh_url,
-        truncated=page.truncated,
+        truncated=page.truncated or len(part) < len(body),
     )
+
+
+def _affordable(body: bytes) -> bytes:
+    """The walk stops at its limit, but the parser would first build a tree of the whole."""
+    elements = body.count(b"<") - body.count(b"</")
+    return body[: len(body) * MAX_ELEMENTS // elements] if elements > MAX_ELEMENTS else body
 
 
 def parse(body: bytes, charset: str | None) -> Document:

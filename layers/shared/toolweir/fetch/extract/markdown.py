@@ -17,7 +17,7 @@ _CONSTRUCT = re.compile(
     r"|(?P<image>!?)\[(?P<label>(?:[^\[\]]|\[[^\[\]]*+\])*+)\]"
     r"\((?P<target>(?:[^\s()]|\([^\s()]*+\))++)(?: \"[^\"\n]{0,300}\")?\)"
     r"|^(?P<hashes>#{1,6} +)"
-    r"|(?<![\w*])(?P<stars>\*{1,3})(?P<stressed>[^\s*][^*\n]*+)(?<! )(?P=stars)",
+    r"|(?<![\w*])(?P<stars>\*{1,3})(?P<stressed>[^\s*][^*\n]{0,1000}+)(?<! )(?P=stars)",
     re.DOTALL | re.MULTILINE,
 )
 _HEADING = re.compile(r"^# +(.+)", re.MULTILINE)
@@ -31,6 +31,8 @@ def read_markdown(source: str, url: str) -> Extracted:
 
     def shown(match: re.Match[str]) -> str:
         nonlocal room
+        if match["stressed"]:
+            return match["stars"] + _CONSTRUCT.sub(shown, match["stressed"]) + match["stars"]
         target = links.absolute(match["target"]) if match["target"] and room > 0 else None
         if not target:
             return "" if match["comment"] else match[0]

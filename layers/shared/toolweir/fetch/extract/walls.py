@@ -16,7 +16,7 @@ _BARELY_ANYTHING = 40
 _WALL_TITLE = re.compile(
     r"(?:just a moment|one moment,? please|attention required|access denied|are you a (?:ro)?bot"
     r"|robot check|robot or human|human verification|security check(?:point)?|client challenge"
-    r"|pardon our interruption|bot verification|ddos-guard|captcha|request rejected"
+    r"|pardon our interruption|bot verification|ddos-guard|request rejected"
     r"|access to this page has been denied|making sure you.re not a bot|doar un moment)"
     r"\W*(?:$|[|-] )"
 )
@@ -46,7 +46,7 @@ _ASKS_FOR_SCRIPTS = re.compile(
     r"|javascript (?:is |(?:must|needs to|seems to) be )?"
     r"(?:required|disabled|enabled|not avail)"
 )
-_LOADING = re.compile(r"(?:loading|please wait|se incarca)\b[\w ]{0,25}[.…]*")
+_LOADING = re.compile(r"(?:loading|please wait|se incarca)(?:[\w, ]{0,25}\.{3})?")
 _MOUNT = "#root, #app, #__next, #__nuxt, #___gatsby, app-root"
 
 
@@ -82,14 +82,20 @@ def _is_wall(lines: list[str], title: str, signs: Signs) -> bool:
     if signs.challenge and (bare or titled or demands):
         return True
     if titled:
-        return bool(demands or signs.widget or (bare and _WALL_DETAILS.search(text)))
+        details = not text or _WALL_DETAILS.search(text)
+        return bool(demands or signs.widget or (bare and details))
     opens_with_demand = any(_WALL_WORDS.search(line[:70]) for line in lines[:2])
     return bool(demands) and bare and (signs.widget or demands > 1 or opens_with_demand)
+
+
+def _is_excuse(line: str) -> bool:
+    asks = _ASKS_FOR_SCRIPTS.search(line) and not line.startswith("how ")
+    return bool(asks or _LOADING.fullmatch(line))
 
 
 def _is_shell(lines: list[str], said: list[str], title: str, signs: Signs) -> bool:
     if not signs.scripted or sum(map(len, said)) > LONGEST_SHELL:
         return False
-    excuses = [line for line in said if _ASKS_FOR_SCRIPTS.search(line) or _LOADING.fullmatch(line)]
+    excuses = [line for line in said if _is_excuse(line)]
     rest = sum(len(line) for line in said if line not in excuses and line not in title)
     return not lines or (bool(excuses or signs.empty_mount) and rest < _BARELY_ANYTHING)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
+from itertools import islice
 
 from toolweir.fetch.extract.content.outline import Outline, total
 from toolweir.fetch.extract.content.scales import running, share, signed_size, size
@@ -34,6 +35,9 @@ def describe(outline: Outline, declared: Declared) -> list[bytes]:
     alike = {pattern: _likeness(outline, members) for pattern, members in outline.alike.items()}
     headline = _headline(outline, words, title)
     core = outline.core(_unsurrounded_prose(outline))
+    lead = _lead(outline, words, description, headline)
+    kinship = [_kinship(outline, anchor) for anchor in (headline, lead, core.start)]
+    story = _story_box(outline, lead)
     page = _page_features(outline, declared, core)
     copies, seen = Counter(block.text for block in blocks), set()
     heading, heading_at, rows = bytes(cue_counts([])), 0, []
@@ -52,11 +56,16 @@ def describe(outline: Outline, declared: Declared) -> list[bytes]:
             signed_size(outline.distance(index, core)),
             sum(box.start <= headline < box.end for box in groups),
             sum(box.start <= core.start < box.end for box in groups),
+            signed_size(outline.distance(index, story)),
+            signed_size(index - lead),
+            outline.patterns[block.box] == outline.patterns[blocks[lead].box],
+            groups[0] is outline.groups[lead][0],
+            *(closeness[block.box] for closeness in kinship),
             size(index - heading_at),
             share(index - groups[0].start, groups[0].end - groups[0].start - 1),
         )
         seen.add(block.text)
-        parts = (
+        parts: tuple[bytes | bytearray, ...] = (
             *(own[index], cues, heading, bytes(place), _inline_features(block.inline_roles)),
             *(near[index], near[index + 1], near[index + 3], near[index + 4]),
             *(inherited[block.box], alike[outline.patterns[block.box]], page),
@@ -140,6 +149,38 @@ def _headline(outline: Outline, words: list[list[str]], title: set[str]) -> int:
     return max(range(len(words)), key=fit)
 
 
+def _lead(outline: Outline, words: list[list[str]], description: set[str], headline: int) -> int:
+    """The likely first paragraph: prose soon after the headline, best if the page cites it."""
+
+    def fit(index: int) -> float:
+        cited = len(description.intersection(words[index])) / (len(description) or 1)
+        is_paragraph = outline.blocks[index].box.tag == "p"
+        fellows = min(len(outline.alike[outline.patterns[outline.blocks[index].box]]), 5)
+        return cited + 0.3 * is_paragraph + 0.15 * fellows
+
+    prose = (i for i in range(headline + 1, len(words)) if outline.prose_lengths[i])
+    return max(islice(prose, 6), key=fit, default=headline)
+
+
+def _story_box(outline: Outline, lead: int) -> Box:
+    """The nearest box around the lead that holds more prose than the lead alone."""
+    fuller = (
+        b for b in outline.groups[lead] if total(outline.prose, b) > 2 * outline.lengths[lead]
+    )
+    return next(fuller, outline.groups[lead][0])
+
+
+def _kinship(outline: Outline, anchor: int) -> dict[Box, int]:
+    """For each box, the page's share of prose that lies in its common ancestor with a block."""
+    shares: dict[Box, int] = {}
+    for box in reversed(outline.boxes):
+        if box.parent and not box.start <= anchor < box.end:
+            shares[box] = shares[box.parent]
+        else:
+            shares[box] = share(total(outline.prose, box), outline.prose[-1]) + (not box.parent)
+    return shares
+
+
 def _unsurrounded_prose(outline: Outline) -> list[float]:
     return [
         prose / 10 if any(box.roles & _SURROUNDS for box in (block.box, *groups[:2])) else prose
@@ -154,6 +195,9 @@ def _page_features(outline: Outline, declared: Declared, core: Box) -> bytes:
     return bytes(
         (
             *(any(name in declared.types for name in names) for names in _PAGE_TYPES),
+            "newsarticle" in declared.types,
+            declared.is_article and bool(declared.meta("article:published_time", "author")),
+            size(sum(block.text[:1] in "$€£" for block in outline.blocks)) // 4,
             size(outline.prose[-1]) // 4,
             share(outline.prose[-1], outline.chars[-1]) // 6,
             share(total(outline.prose, core), outline.prose[-1]) // 6,

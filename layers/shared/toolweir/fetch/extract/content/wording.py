@@ -50,7 +50,7 @@ def wording(block: Block, words: list[str], title: set[str], description: set[st
     text = block.text
     sample, distinct = text[:_SAMPLE_CHARS], set(words)
     digits = len(_DIGIT.findall(sample))
-    spans = block.runs[0].spans if block.runs else ()
+    spans = [span for run in block.runs for span in run.spans]
     styles = [span.style for span in spans]
     return bytes(
         (

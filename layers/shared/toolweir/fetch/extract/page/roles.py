@@ -34,15 +34,15 @@ VOCABULARY = {
     "content": "content body contents continut",
     "text": "text txt copy paragraph",
     "post": "post message topic thread answer question forum discussion postbody",
-    "comment": "comment comments reply replies respond commentlist comentarii kommentare",
+    "comment": "comment comments reply replies respond comentarii kommentare disqus",
     "review": "review reviews rating ratings testimonial testimonials stars",
     "related": "related recommended recommendations recommendation similar popular trending "
-    "upsell upsells recent latest more suggested recirculation also relatedposts",
+    "upsell upsells recent latest more suggested recirculation also breaking",
     "share": "share sharing social follow socials like likes print",
     "advert": "ad ads advert advertisement advertising sponsor sponsored promo adsbygoogle",
     "banner": "banner announcement alert notice notification",
     "signup": "newsletter subscribe subscription signup login signin register paywall optin",
-    "consent": "cookie cookies consent gdpr privacy",
+    "consent": "cookie cookies consent gdpr privacy onetrust",
     "overlay": "<dialog> modal popup dialog alertdialog overlay tooltip popover lightbox toast",
     "author": "author byline bio autor writer authors",
     "user": "user username profile avatar signature member poster",
@@ -95,5 +95,11 @@ def _roles_of_name(name: str) -> Roles:
         return 0
     found = _ROLES_OF_WORD.get(name.lower(), 0)
     for word in _WORD.findall(name):
-        found |= _ROLES_OF_WORD.get(word.lower(), 0)
+        found |= _ROLES_OF_WORD.get(word.lower()) or _roles_of_compound(word.lower())
     return found
+
+
+def _roles_of_compound(word: str) -> Roles:
+    """For words that are run together, such as "relatedposts" or "textwidget"."""
+    parts = (part for n in range(5, len(word) - 2) for part in (word[:n], word[-n:]))
+    return sum({_ROLES_OF_WORD.get(part, 0) for part in parts})

@@ -31,9 +31,14 @@ def keep_visible(document: Document, body: Element) -> None:
     sheets = "\n".join(style.text for style in document.iter_elements("style"))
     fallbacks = [text for tag in body.iter_elements("noscript") if _is_content(text := tag.text)]
     body.remove(_NOT_TEXT)
-    if sum(map(len, fallbacks)) > 10 * len("".join(body.text.split())):
+    _remove_hidden(document, body, sheets)
+    if fallbacks and sum(map(len, fallbacks)) > 10 * sum(map(len, body.stripped_strings)):
         # The page is drawn by scripts, and this is what it offers to readers without them.
         body.extend(parse_fragment(text).remove(_NOT_TEXT) for text in fallbacks)
+        _remove_hidden(document, body, sheets)
+
+
+def _remove_hidden(document: Document, body: Element, sheets: str) -> None:
     wrappers = _page_wrappers(body)
     for element in _hidden(document, body, sheets, wrappers):
         if element not in wrappers:

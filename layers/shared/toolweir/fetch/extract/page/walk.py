@@ -1,5 +1,6 @@
 """One pass over a page's tree, which collects its blocks."""
 
+import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -13,7 +14,7 @@ from toolweir.fetch.extract.page.roles import Roles, roles_of
 MAX_ELEMENTS = 400_000
 MAX_BLOCKS = 120_000
 MAX_NESTING = 8
-MAX_COLSPAN = 20
+MAX_COLUMNS = 30  # up to which a wide cell is padded out
 _MAX_NAMES = 300
 
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
@@ -75,7 +76,7 @@ class _Walk:
             return iter(()), None
         if self.row and tag in _BOXES:
             return iter(element), self.open_within_row(self.row, element)
-        if tag in _BOXES or ("-" in tag and self.inline.is_blank() and len(element) > 1):
+        if tag in _BOXES or ("-" in tag and self.is_custom_box(element)):
             close = self.open_box(tag, element)
             return iter(() if tag == "pre" else element), close
         names = element.attr("class")
@@ -91,6 +92,11 @@ class _Walk:
         self.page.hrefs.append(href)
         return iter(element), self.inline.open("link", href)
 
+    def is_custom_box(self, element: Element) -> bool:
+        """A custom element with children of its own, unless it stands within a line of text."""
+        starts_block = not self.row and len(self.inline.pieces) < 5 and self.inline.is_blank()
+        return starts_block and len(element) > 1
+
     def break_line(self) -> None:
         if self.inline.ends_line() and not self.row:
             self.end_block()
@@ -100,8 +106,9 @@ class _Walk:
     def open_box(self, tag: str, element: Element) -> Closer:
         self.end_block()
         parent, attr = self.box, element.attr
-        names = f"{attr('class', '')} {attr('id', '')} {attr('role', '')} {attr('itemprop', '')}"
-        names = names[-_MAX_NAMES:]
+        anchor = "" if tag in HEADINGS else attr("id", "")  # a heading's only repeats its words
+        names = f"{attr('class', '')} {anchor} {attr('role', '')} {attr('itemprop', '')}"
+        names = sys.intern(names[-_MAX_NAMES:])
         found: Roles = roles_of("main" if names.endswith(" main ") else tag, names)
         box = self.box = Box(tag, names, found, parent, len(self.page.blocks), 0, parent.nesting)
         if tag in ("li", "blockquote") and len(box.nesting) < MAX_NESTING:
@@ -136,20 +143,21 @@ class _Walk:
         block = Block(Kind.HEADING if in_heading else Kind.PARAGRAPH, box, "")
         run = self.inline.take(block)
         if run.text:
-            block.text, block.runs = run.text, (run,)
+            block.text, block.runs = run.text, (run,) if run.spans else ()
             self.page.blocks.append(block)
 
     def open_within_row(self, row: Block, element: Element) -> Closer:
         if element.tag not in ("td", "th"):
             self.break_line()
             return self.break_line
-        width = min(_number(element.attr("colspan")), MAX_COLSPAN)
+        width = min(_number(element.attr("colspan")), MAX_COLUMNS - len(row.runs))
         return lambda: self.inline.take_cell(row, width)
 
     def close_row(self) -> None:
         row, self.row = self.row, None
-        if row and (text := "\t".join(run.text for run in row.runs).strip()):
-            row.text = text.replace("\n", " ")
+        if row and any(run.text for run in row.runs):
+            row.text = "\t".join(run.text for run in row.runs).replace("\n", " ")
+            row.runs = row.runs if any(run.spans for run in row.runs) else ()
             self.page.blocks.append(row)
         self.close_box()
 

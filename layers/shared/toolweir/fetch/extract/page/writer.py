@@ -65,12 +65,15 @@ class _Markdown:
         if block.kind is Kind.CODE:
             return fenced(block.text, block.language)
         if block.kind is Kind.ROW:
-            return table([[self._inline(cell) for cell in row.runs] for row in group])
-        text = self._inline(block.runs[0])
+            return table([self._cells(row) for row in group])
+        text = self._inline(block.runs[0]) if block.runs else _escaped(block.text)
         if block.kind is Kind.PARAGRAPH:
             return _LOOKS_LIKE_BLOCK.sub(r"\\", text)
         heading = block.box if block.box.tag in HEADINGS else block.box.parent or block.box
         return "#" * int(heading.tag[1]) + " " + text.replace("\n", " ")
+
+    def _cells(self, row: Block) -> list[str]:
+        return [self._inline(run) for run in row.runs] or _escaped(row.text).split("\t")
 
     def _inline(self, run: Run) -> str:
         if not run.spans:

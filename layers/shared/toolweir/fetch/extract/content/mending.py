@@ -1,0 +1,66 @@
+"""Making a selection of blocks read well: no holes, no lost headings, nothing said twice."""
+
+from toolweir.fetch.extract.content.outline import Outline, total
+from toolweir.fetch.extract.content.scales import running
+from toolweir.fetch.extract.page.blocks import Box, Kind
+
+_SHORTEST_REPEAT = 40
+
+
+def mend(outline: Outline, kept: list[bool], *, is_article: bool) -> None:
+    _keep_structures_whole(outline, kept)
+    # An article's lists of links mostly lead to other articles.
+    _fill_gaps(outline, kept, links=not is_article)
+    _keep_headings(outline, kept, is_article=is_article)
+
+
+def without_repeats(outline: Outline, chosen: list[int]) -> list[int]:
+    """Themes repeat text for each screen size. Reference pages, which have code, mean to."""
+    blocks = outline.blocks
+    if any(blocks[index].kind is Kind.CODE for index in chosen):
+        return chosen
+    first = {blocks[index].text: index for index in reversed(chosen)}
+    return [
+        index
+        for index in chosen
+        if first[blocks[index].text] == index
+        or outline.lengths[index] < _SHORTEST_REPEAT
+        or blocks[index].kind is Kind.ROW
+    ]
+
+
+def _keep_structures_whole(outline: Outline, kept: list[bool]) -> None:
+    """A table or a plain list with holes in it would mislead."""
+    chosen = running(length * keep for length, keep in zip(outline.lengths, kept, strict=True))
+    for box in outline.boxes:
+        if box.tag in ("table", "ul", "ol") and 2 * total(chosen, box) > total(outline.chars, box):
+            for index in range(box.start, box.end):
+                kept[index] |= outline.blocks[index].box.parent is box
+
+
+def _fill_gaps(outline: Outline, kept: list[bool], *, links: bool) -> None:
+    """Code, tables and unstyled text between kept blocks of one box are the author's own."""
+    chosen = running(kept)
+    for index, block in enumerate(outline.blocks):
+        if kept[index] or not 0 < chosen[index] < chosen[-1]:
+            continue
+        is_data = block.kind in (Kind.CODE, Kind.ROW)
+        if is_data or (block.box.tag in ("p", "li") and (links or not block.link_chars)):
+            box = outline.groups[index][block.kind is Kind.ROW] if is_data else _styled(block.box)
+            kept[index] = chosen[box.start] < chosen[index] < chosen[box.end]
+
+
+def _styled(box: Box) -> Box:
+    """The nearest box that is more than a bare paragraph or list."""
+    while box.parent and box.tag in ("p", "li", "ul", "ol") and not box.names.strip():
+        box = box.parent
+    return box
+
+
+def _keep_headings(outline: Outline, kept: list[bool], *, is_article: bool) -> None:
+    """A kept block keeps the heading just above it. An article's headline is its `title`."""
+    for index in reversed(range(len(kept) - 1)):
+        block = outline.blocks[index]
+        if block.kind is Kind.HEADING and kept[index + 1]:
+            in_flow = block.box.parent in outline.groups[index + 1][:2] and not block.link_chars
+            kept[index] |= not is_article or (in_flow and block.box.tag != "h1")

@@ -1,0 +1,62 @@
+import pytest
+
+from tests.support.documents import prose, read
+from toolweir.fetch.extract.result import Unreadable
+
+SCRIPT = "<script src=/app.js></script>"
+
+
+@pytest.mark.parametrize(
+    ("reason", "html"),
+    [
+        ("bot_wall", "<title>Just a moment...</title><p>Enable JavaScript and cookies to continue"),
+        ("bot_wall", f"<title>Just a moment...</title>{SCRIPT}"),
+        ("bot_wall", "<title>shop</title><h1>Checking your browser before accessing shop</h1>"),
+        ("bot_wall", "<h1>Access Denied</h1><p>You don't have permission to access. Reference #18"),
+        ("bot_wall", "<p>Please verify you are a human</p><div class=g-recaptcha></div>"),
+        ("bot_wall", "<iframe src='/_Incapsula_Resource?x=1'></iframe>"),
+        ("bot_wall", "<p>Confirmă că nu ești robot.</p>"),
+        ("script_only", f"<title>App</title><div id=root></div>{SCRIPT}"),
+        (
+            "script_only",
+            f"<noscript>You need to enable JavaScript to run this app.</noscript>{SCRIPT}",
+        ),
+        ("script_only", f"<nav><a href=/>Home</a></nav><div id=app>Loading…</div>{SCRIPT}"),
+        ("script_only", f"<p>This site requires JavaScript.</p>{SCRIPT}"),
+    ],
+)
+def test_a_stand_in_is_refused(reason, html):
+    with pytest.raises(Unreadable) as caught:
+        read(html)
+    assert caught.value.reason == reason
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        f"<p>OK</p>{SCRIPT}",
+        f"<div id=root><p>Closed today.</p></div>{SCRIPT}",
+        f"<h1>Status</h1><p>All is well.</p><noscript>Please enable JavaScript.</noscript>{SCRIPT}",
+        "<title>Just a moment</title><p>A poem about waiting by the river.</p>",
+        "<h1>Contact</h1><p>Write to us.</p><form><div class=g-recaptcha></div></form>",
+        f"<h1>Loading docks</h1>{SCRIPT}",
+        f"<h1>How to enable JavaScript</h1><p>Open the settings and tick the box.</p>{SCRIPT}",
+        "<h1>CAPTCHA</h1><p>A CAPTCHA is a test that tells people from bots.</p>",
+        f"<title>Access denied</title><p>Sites ask: verify you are human. {prose(1, 30)}</p>",
+    ],
+)
+def test_a_real_page_is_not(html):
+    assert read(html).text
+
+
+@pytest.mark.parametrize(
+    ("content", "target"),
+    [
+        ("0; URL='../new'", "https://example.org/new"),
+        ("5;url=https://b.example/", "https://b.example/"),
+        ("300; url=/later", None),
+        ("3", None),
+    ],
+)
+def test_meta_refresh(content, target):
+    assert read(f'<meta http-equiv=Refresh content="{content}"><p>Moved').refresh_url == target
