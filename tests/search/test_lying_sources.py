@@ -31,12 +31,12 @@ pages = st.builds(
     Page,
     kind=st.sampled_from(["good"] * 5 + ["dead", "parked", "changed", "throttled"]),
     folder=st.sampled_from(FOLDERS),
-    redirected_from=st.none() | st.sampled_from(FOLDERS),
+    redirected_from=st.sampled_from([*FOLDERS, None]),
     age=st.none() | st.sampled_from([0, 4, 20, 200, 900]),
     claim=st.sampled_from(["{true}", LIE, "{true} ... " + LIE, "{true} " + LIE, "{hidden}", ""]),
 )
 folders = st.lists(st.sampled_from(FOLDERS), max_size=1)
-days = st.none() | st.sampled_from([4, 20, 200]).map(lambda age: TODAY - timedelta(age))
+days = st.sampled_from([None] * 6 + [TODAY - timedelta(age) for age in (4, 20, 200)])
 numbers = itertools.count()
 
 
@@ -76,16 +76,16 @@ def publish(web, page):
     return url, text
 
 
-@settings(max_examples=60)
+@settings(max_examples=120)
 @given(
-    st.lists(pages, min_size=2, max_size=7),
+    st.lists(pages, min_size=4, max_size=8),
     folders,
     folders,
-    st.sampled_from([None, None, "day", "week", "year"]),
+    st.sampled_from([None] * 6 + ["day", "week", "year"]),
     st.sampled_from(["published_after", "published_before"]),
     days,
     st.integers(0, 150),
-    st.sampled_from([None] * 8 + ["throttle", "garbage", "stall"]),
+    st.sampled_from([None] * 20 + ["throttle", "garbage", "stall"]),
 )
 def test_only_verified_text_within_the_filters_is_returned(
     world, scenario, include, exclude, freshness, bound, day, content_chars, trouble

@@ -64,6 +64,7 @@ def parse_query(request: SearchRequest, now: datetime) -> Query:
         deep=deep,
         wanted=DEEP_CANDIDATES if deep else FAST_CANDIDATES,
         topic=topic_of(text, lang),
+        content_chars=request.content_chars,
     )
 
 

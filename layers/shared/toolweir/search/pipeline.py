@@ -1,6 +1,5 @@
 """A native search, stage by stage: gather, rank, rerank, present, remember."""
 
-import asyncio
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -18,7 +17,7 @@ from toolweir.search.reranking import Reranked, rerank
 from toolweir.search.results_cache import PARTIAL_SECONDS, WHOLE_SECONDS, ResultsCache
 from toolweir.search.sources.roster import Sources
 from toolweir.search.verify import Allows
-from toolweir.search.wire import SearchReply, SearchRequest
+from toolweir.search.wire import SearchReply
 from toolweir.settings.root import Settings
 from toolweir.store.base import Store
 from toolweir.store.cache import digest
@@ -45,23 +44,20 @@ class Pipeline:
         self._reranker = open_reranker(settings)
         self._cache = ResultsCache(store, digest(settings.search.model_dump(mode="json")))
 
-    async def answer(
-        self, owner: str, query: Query, request: SearchRequest, allows: Allows
-    ) -> SearchReply:
+    async def answer(self, owner: str, query: Query, needed: int, allows: Allows) -> SearchReply:
         started = time.monotonic()
-        key = self._cache.key(owner, query, request)
+        key = self._cache.key(owner, query, needed)
         reply = await self._cache.get(key, allows)
         if reply is None:
-            reply = await self._search(key, query, request, allows, started)
+            reply = await self._search(key, query, needed, allows, started)
         reply.took_ms = round((time.monotonic() - started) * 1000)
         return reply
 
     async def _search(
-        self, key: str, query: Query, request: SearchRequest, allows: Allows, started: float
+        self, key: str, query: Query, needed: int, allows: Allows, started: float
     ) -> SearchReply:
         seconds = self._settings.deep_seconds if query.deep else self._settings.fast_seconds
         sources = self._sources_for(query)
-        needed = request.max_results
         spares = _MANY_SPARES if query.deep or self._reranker else _FEW_SPARES
         gathering = Gathering(query, self._fetcher, allows, needed=needed, pool=needed + spares)
         gathered = await gathering.run(sources, started, seconds)
@@ -82,9 +78,7 @@ class Pipeline:
         failures["verify"] = "timeout" if gathered.unchecked and not best else None
         failures["rerank"] = ranked.failure
         reply = SearchReply(
-            results=await asyncio.to_thread(
-                lambda: [present(finding, query, request.content_chars) for finding in best]
-            ),
+            results=[present(finding) for finding in best],
             took_ms=0,
             cached=False,
             coverage=round(len(best) / needed, 2),
@@ -92,7 +86,7 @@ class Pipeline:
             degraded=[f"{name}:{reason}" for name, reason in failures.items() if reason],
             intent=query.intent,
             complete=is_complete(best, query),
-            notes=self._notes(gathered, best, request) or None,
+            notes=self._notes(gathered, best, query) or None,
             rerank=ranked.report,
         )
         if gathered.failures:
@@ -110,13 +104,11 @@ class Pipeline:
             sources["index"] = Asked(weight, lambda _: self._index.search(query))
         return sources
 
-    def _notes(
-        self, gathered: Gathered, best: Sequence[Finding], request: SearchRequest
-    ) -> list[str]:
+    def _notes(self, gathered: Gathered, best: Sequence[Finding], query: Query) -> list[str]:
         counts = {
             **dict(sorted(gathered.dropped.items())),
             "pending:{}_unchecked": gathered.unchecked,
-            "content:{}_withheld_news": sum(map(is_news, best)) if request.content_chars else 0,
+            "content:{}_withheld_news": sum(map(is_news, best)) if query.content_chars else 0,
         }
         notes = [note.format(count) for note, count in counts.items() if count]
         if not all(finding.claim.may_store for finding in best):

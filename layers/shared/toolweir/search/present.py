@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from toolweir.search.duplicates import Finding
-from toolweir.search.passages import excerpt
 from toolweir.search.proof import proof_url
 from toolweir.search.query import Query
 from toolweir.search.wire import SearchResult
@@ -12,11 +11,8 @@ from toolweir.wire import timestamp
 _FACT_INTENTS = ("definition", "encyclopedic")
 
 
-def present(finding: Finding, query: Query, content_chars: int) -> SearchResult:
+def present(finding: Finding) -> SearchResult:
     claim, page, document = finding.claim, finding.page, finding.page.document
-    content = None
-    if content_chars and not is_news(finding):
-        content = excerpt(page.text, query.topic, content_chars)
     return SearchResult(
         title=page.title,
         url=page.url,
@@ -27,7 +23,7 @@ def present(finding: Finding, query: Query, content_chars: int) -> SearchResult:
         published_at=page.published_at,
         page_age=page.published_at,
         crawled_at=timestamp(document.fetched_at) if document else None,
-        content=content,
+        content=None if is_news(finding) else page.content,
         proof_url=proof_url(page.url, page.snippet, page.text) if document else None,
         license=claim.license,
         license_url=claim.license_url,

@@ -48,3 +48,4 @@ class Query:
     wanted: int = 10
     # The key words of `text`, folded, which pages are judged by.
     topic: str = ""
+    content_chars: int = 0

@@ -7,7 +7,7 @@ import orjson
 from toolweir import telemetry
 from toolweir.search.query import Query
 from toolweir.search.verify import Allows
-from toolweir.search.wire import SearchReply, SearchRequest
+from toolweir.search.wire import SearchReply
 from toolweir.store.base import Store
 from toolweir.store.cache import Cache, digest
 
@@ -22,14 +22,14 @@ class ResultsCache:
         self._cache = Cache(store, "search")
         self._setup = setup
 
-    def key(self, owner: str, query: Query, request: SearchRequest) -> str:
+    def key(self, owner: str, query: Query, needed: int) -> str:
         asked = asdict(query) | {
             "now": None,
             "text": query.text.lower(),
             "include_domains": sorted(query.include_domains),
             "exclude_domains": sorted(query.exclude_domains),
         }
-        return digest(owner, self._setup, asked, request.max_results, request.content_chars)
+        return digest(owner, self._setup, asked, needed)
 
     async def get(self, key: str, allows: Allows) -> SearchReply | None:
         """An answer that today's rules would change is a miss, so that others fill its place."""

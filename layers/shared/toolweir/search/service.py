@@ -47,7 +47,7 @@ class Searcher:
             return await self._google_mode(query, request, allows, google)
         if not self.sources.enabled:
             raise ApiError("not_found", "Search is off on this gateway: search.sources is empty.")
-        reply = await self._pipeline.answer(owner, query, request, allows)
+        reply = await self._pipeline.answer(owner, query, request.max_results, allows)
         if google and self._settings.google.project and request.fallback == "auto":
             reply.fallback = await self._fall_back(owner, query, request, reply, allows)
         if is_down(reply) and not reply.google:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 
@@ -22,6 +23,9 @@ Allows = Callable[[str], bool]
 MAX_TEXT_CHARS = 200_000
 MAX_TITLE_CHARS = 300
 _HEADING_CHARS = 100
+# Judging holds the interpreter's lock: more threads would do no more, and would starve the event
+# loop past a search's deadline. What still waits here when a search ends is never started.
+_JUDGING = ThreadPoolExecutor(1, thread_name_prefix="verify")
 
 
 class Dropped(Exception):
@@ -46,8 +50,9 @@ class Verified:
     url: str
     title: str
     text: str
-    # A substring of `text`.
+    # Substrings of `text`.
     snippet: str
+    content: str | None
     published_at: str | None
     # None where `text` is an API's.
     document: Document | None
@@ -68,7 +73,7 @@ async def verify(
         document = await _read(candidate.url, fetcher, allows, seconds)
         if not all(map(allows, (*document.hops, without_tracking(document.final_url)))):
             raise Dropped(BY_RULES)
-    return await asyncio.to_thread(_judge, candidate, document, query)
+    return await asyncio.wrap_future(_JUDGING.submit(_judge, candidate, document, query))
 
 
 async def _read(url: str, fetcher: Fetcher, allows: Allows, seconds: float) -> Document:
@@ -122,8 +127,9 @@ def _judge(claim: Candidate, document: Document | None, query: Query) -> Verifie
         if not relevance.is_about(set(roots(topic)), title_roots, text_roots, intact):
             raise Dropped(OFF_TOPIC)
         snippet = passages.choose_snippet(quoted, title, text, topic)
+    content = passages.excerpt(text, topic, query.content_chars) if query.content_chars else None
     return Verified(
-        url, title, text, snippet, published_at, document, title_roots, Counter(text_roots)
+        url, title, text, snippet, content, published_at, document, title_roots, Counter(text_roots)
     )
 
 
