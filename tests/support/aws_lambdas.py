@@ -110,7 +110,8 @@ class Lambdas:
         with self._lock:
             if self._is_closed or len(self.busy[name]) >= self.limits[name]:
                 raise Throttled
-            instance = self._idle[name].pop() if self._idle[name] else self._start(name)
+            idle = self._idle[name] = [each for each in self._idle[name] if each.is_alive]
+            instance = idle.pop() if idle else self._start(name)
             self.busy[name].append(instance)
         instance.process.send_signal(signal.SIGCONT)
         try:
@@ -119,8 +120,7 @@ class Lambdas:
             instance.process.send_signal(signal.SIGSTOP)
             with self._lock:
                 self.busy[name].remove(instance)
-                if instance.is_alive:
-                    self._idle[name].append(instance)
+                self._idle[name].append(instance)
 
     def invoke(self, name, event):
         with self.instance(name) as instance:

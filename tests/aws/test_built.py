@@ -1,0 +1,234 @@
+"""What SAM makes of the project, run on Lambda's Python. Needs `make aws-tools`."""
+
+import json
+import os
+import platform
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from infra.sam_local import TABLE
+from tests.support.aws import moto
+from tests.support.aws_model import ObedientModel
+from tests.support.aws_stack import proxy_event
+from tests.support.aws_template import ROOT, Template, read_template
+from tests.support.servers import free_port, wait_until
+from toolweir.api.routes.openapi import openapi_document
+from toolweir.gateway import Gateway
+from toolweir.settings.load import parse_settings
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
+
+SAM = ROOT / ".tools/sam/bin/sam"
+PYTHON = ROOT / ".tools/python/bin/python3.13"
+EMULATOR = ROOT / ".tools/emulator/bin/aws-lambda-rie"
+PAGE = "<title>Weirs</title><p>A weir is a low dam that raises the level of a river.</p>"
+SETTINGS = "[search]\nsources = ['index']\n"
+STREAMED_PATHS = {
+    "/v1/chat/completions",
+    "/v1/agents/run",
+    "/v1/agents/runs/{id}/stream",
+    "/v1/research",
+    "/mcp",
+}
+TRANSFORM = """
+import json, sys
+from samtranslator.translator.transform import transform
+class NoPolicies:
+    def load(self): return {}
+print(json.dumps(transform(json.load(sys.stdin), {}, NoPolicies())))
+"""
+
+
+def run(*command, input=None, **variables):
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | variables, input=input, text=True, capture_output=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def megabytes(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sam")
+    (folder / "settings.toml").write_text(SETTINGS)
+    variables = {"ARCH": platform.machine(), "TOOLWEIR_CONFIG": str(folder / "settings.toml")}
+    run(SAM, "build", "--build-dir", folder / "build", **variables)
+    return folder / "build"
+
+
+@pytest.fixture
+async def deployment(aws_resources):
+    """The template, and the header of a key in its table."""
+    gateway = Gateway(parse_settings({"aws": aws_resources}))
+    key = (await gateway.access.keys.create()).secret
+    await gateway.close()
+    return Template(aws_resources["table"]), {"authorization": f"Bearer {key}"}
+
+
+@pytest.fixture
+def model():
+    with ObedientModel().running() as running:
+        yield running
+
+
+def model_variables(model):
+    return {f"TOOLWEIR_{name.upper()}": json.dumps(value) for name, value in model.settings.items()}
+
+
+def as_in_lambda(variables, package, tmp_path):
+    """Nothing is importable but `package`, which is the built layer or a function's own."""
+    return {
+        **{name: value for name, value in os.environ.items() if name.startswith("AWS_")},
+        **variables,
+        "PATH": f"{PYTHON.parent}:/usr/bin:/bin",
+        "PYTHONPATH": f"{package}:{package}/python",
+        "PYTHONUNBUFFERED": "1",
+        "TOOLWEIR_CONFIG": str(package / "toolweir.toml"),
+        "TOOLWEIR_HOME": str(tmp_path / "home"),
+    }
+
+
+@contextmanager
+def listening(command, environment, port, folder):
+    process = subprocess.Popen(command, env=environment, cwd=folder, start_new_session=True)
+
+    def is_listening():
+        assert process.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_until(is_listening)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def emulated(handler, environment, folder):
+    port = free_port()
+    command = [EMULATOR, "--runtime-interface-emulator-address", f"127.0.0.1:{port}"]
+    command += ["--runtime-api-address", f"127.0.0.1:{free_port()}"]
+    command += [PYTHON, "-m", "awslambdaric", handler]
+    with listening(command, environment, port, folder) as url:
+        invocations = f"{url}/2015-03-31/functions/function/invocations"
+        yield lambda event: httpx.post(invocations, json=event, timeout=120).json()
+
+
+def post_event(path, headers, body):
+    return proxy_event("POST", path, headers=headers, body=json.dumps(body).encode())
+
+
+def test_the_template_passes_the_lint():
+    assert "is a valid SAM Template" in run(SAM, "validate", "--lint")
+
+
+def test_the_transformed_template_streams_where_it_should_and_has_every_route():
+    source = read_template()
+    source["Globals"]["Function"]["CodeUri"] = uploaded = "s3://bucket/key"
+    for resource in source["Resources"].values():
+        for location in {"ContentUri", "DefinitionUri"} & resource.get("Properties", {}).keys():
+            resource["Properties"][location] = uploaded
+    output = run(SAM.with_name("python"), "-c", TRANSFORM, input=json.dumps(source))
+    resources = json.loads(output)["Resources"]
+
+    paths = resources["Api"]["Properties"]["Body"]["paths"]
+    for path, methods in paths.items():
+        integration = methods["x-amazon-apigateway-any-method"]["x-amazon-apigateway-integration"]
+        streams = integration["uri"]["Fn::Sub"].endswith("/response-streaming-invocations")
+        assert streams == (path in STREAMED_PATHS), path
+        assert integration.get("responseTransferMode") == ("STREAM" if streams else None)
+        assert integration.get("timeoutInMillis") == (900_000 if streams else None)
+    template = Template()
+    for path in openapi_document()["paths"]:
+        assert template.route(re.sub(r"\{.+?\}", "x", path))[1]["Path"] in paths
+
+    of_type = [resource["Type"] for resource in resources.values()].count
+    assert of_type("AWS::ApiGateway::Stage") == 1
+    assert of_type("AWS::IAM::Role") == of_type("AWS::Lambda::Function") + 2
+    assert "Layers" not in resources["Rerank"]["Properties"]
+    assert len(resources["Chat"]["Properties"]["Layers"]) == 2
+
+
+def test_each_package_fits_and_carries_the_settings(built):
+    for package, limit in {"Shared": 180, "Rerank": 262, "Browser": 262}.items():
+        assert 20 < megabytes(built / package) < limit
+        assert (built / package / "toolweir.toml").read_text() == SETTINGS
+
+
+def test_every_function_starts_from_its_built_package(built, tmp_path):
+    template = Template(Sandboxes="true", RerankModel="a/b")
+    for name, function in template.functions.items():
+        package = built / (name if name in ("Rerank", "Browser") else "Shared")
+        module = re.match(r"\w+\.\w+", function["Variables"].get("ASGI_APP", function["Handler"]))
+        environment = as_in_lambda(function["Variables"], package, tmp_path)
+        subprocess.run([PYTHON, "-c", f"import {module[0]}"], env=environment, check=True)
+
+
+def test_the_built_fetch_function_answers_under_the_emulator(built, deployment, site, tmp_path):
+    template, headers = deployment
+    fetch = template.functions["Fetch"]
+    variables = fetch["Variables"] | {"TOOLWEIR_FETCH_ALLOW": site.host}
+    event = post_event("/v1/tools/fetch", headers, {"url": site.page("/weirs", PAGE)})
+    environment = as_in_lambda(variables, built / "Shared", tmp_path)
+    with emulated(fetch["Handler"], environment, built / "Fetch") as invoke:
+        replies = [json.loads(invoke(event)["body"]) for _ in range(2)]
+        refusal = invoke(json.loads((ROOT / "infra/events/fetch.json").read_text()))
+    assert [(reply["title"], reply["cached"]) for reply in replies] == [
+        ("Weirs", False),
+        ("Weirs", True),
+    ]
+    assert refusal["statusCode"] == 401
+
+
+def test_sam_local_chats_and_fans_out_in_process_with_no_account(built, model, tmp_path):
+    """All but `sam local start-api` itself, which needs Docker."""
+    store = moto().url
+    options = ["--network", "none", "--store", store, "--store-in-network", store]
+    output = run(
+        sys.executable, "-m", "infra.sam_local", "--sam", "echo", "--build", built, *options
+    )
+    headers = {"authorization": "Bearer " + re.search(r"Key: (\S+)", output)[1]}
+    assert f"local start-api --template {built / 'local.json'} --host 127.0.0.1" in output
+    run(SAM, "validate", "--lint", "--template", built / "local.json")
+
+    functions = json.loads((built / "local.json").read_text())["Resources"]
+    chat = functions["Chat"]["Properties"]
+    assert chat["Layers"] == [{"Ref": "Shared"}]
+    environment = as_in_lambda(chat["Environment"]["Variables"], built / "Shared", tmp_path)
+    environment |= model_variables(model)
+    body = {"messages": [{"role": "user", "content": "spawn: one; two"}], "stream": True}
+    event = post_event("/v1/chat/completions", headers | {"x-codai-server-tools": "1"}, body)
+    with emulated(chat["Handler"], environment, built / "Chat") as invoke:
+        assert invoke(event)["body"].count('"subagent_done"') == 2
+    assert model.results[1].endswith("You said: two")
+    moto().client("dynamodb").delete_table(TableName=TABLE)
+
+
+def test_the_built_run_sh_streams(built, deployment, model, tmp_path):
+    template, headers = deployment
+    port = free_port()
+    variables = template.functions["Chat"]["Variables"] | {"AWS_LWA_PORT": str(port)}
+    environment = as_in_lambda(variables | model_variables(model), built / "Shared", tmp_path)
+    body = {"messages": [{"role": "user", "content": "hello"}], "stream": True}
+    # The model's second frame is not due within the test, so only a live stream can pass.
+    model.frame_seconds = 3600
+    with (
+        listening([built / "Chat/run.sh"], environment, port, built / "Chat") as url,
+        httpx.stream(
+            "POST", f"{url}/v1/chat/completions", json=body, headers=headers, timeout=60
+        ) as reply,
+    ):
+        assert any("You said" in line for line in reply.iter_lines())
