@@ -12,7 +12,7 @@ import httpcore
 from toolweir.fetch.failures import failed
 from toolweir.fetch.urls import Target
 
-MAX_HEAD_BYTES = 256 * 2**10
+MAX_HEAD_BYTES = 128 * 2**10
 BROKEN = (httpcore.NetworkError, httpcore.ProtocolError)
 
 
