@@ -13,6 +13,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 class Documented:
     """Decorates a handler, below its route. The handler's docstring is the summary."""
 
+    # A tuple is any one of its models; an empty one, no body.
     replies: Mapping[int, type[BaseModel] | tuple[type[BaseModel], ...]] = field(
         default_factory=dict
     )

@@ -64,8 +64,9 @@ def openapi_document() -> dict[str, Any]:
 def _operation(route: APIRoute, notes: Documented, models: set[type[BaseModel]]) -> dict[str, Any]:
     """Adds the models that it refers to to `models`."""
 
-    def json_content(choices: type[BaseModel] | tuple[type[BaseModel], ...]) -> dict[str, Any]:
-        choices = choices if isinstance(choices, tuple) else (choices,)
+    def json_content(*choices: type[BaseModel]) -> dict[str, Any]:
+        if not choices:
+            return {}
         models.update(choices)
         refs = [{"$ref": _SCHEMAS.format(model=model.__name__)} for model in choices]
         return {"application/json": {"schema": refs[0] if len(refs) == 1 else {"anyOf": refs}}}
@@ -77,8 +78,10 @@ def _operation(route: APIRoute, notes: Documented, models: set[type[BaseModel]])
         *((404,) if route.param_convertors else ()),
         *notes.errors,
     )
-    replies = {**dict.fromkeys(errors, ErrorEnvelope), **notes.replies}
-    content = {status: json_content(reply) for status, reply in replies.items()}
+    replies: dict[int, list[type[BaseModel]]] = {status: [ErrorEnvelope] for status in errors}
+    for status, reply in notes.replies.items():
+        replies.setdefault(status, []).extend(reply if isinstance(reply, tuple) else [reply])
+    content = {status: json_content(*choices) for status, choices in replies.items()}
     if notes.streams:
         content.setdefault(200, {})["text/event-stream"] = {}
     operation: dict[str, Any] = {
