@@ -1,0 +1,121 @@
+// One answer in the chat, as it arrives: text, sub-agent cards, sources and spend.
+
+import { callsOfChild, describeCall } from "./calls.js";
+import { cite } from "./citations.js";
+import { fill, h, icon } from "./dom.js";
+import { count, dotted } from "./format.js";
+import { markdown } from "./markdown.js";
+import { badge, loading, spendMeter } from "./parts.js";
+
+const PAINT_MS = 50;
+
+export class Reply {
+  text = "";
+  #body = h("div.flow");
+  #status = loading("Thinking");
+  #spend = h("span");
+  #facts = h("span.muted");
+  #footer = h("footer", this.#spend, this.#facts);
+  element = h("article.reply.flow", { "aria-busy": "true" }, this.#body, this.#status, this.#footer);
+  #cards = [];
+  #cardRow = null;
+  #passage = null;
+  #annotations = [];
+  #unreadLinks = [];
+
+  take({ choices, model, usage }) {
+    const { content, annotations, codai } = choices[0]?.delta ?? {};
+    if (content) this.#write(content);
+    if (annotations) this.#annotations.push(...annotations);
+    if (codai?.event === "subagent_started") this.#addCard(codai);
+    if (codai?.event === "subagent_done") this.#cards.findLast(({ id }) => id === codai.id).end(codai);
+    if (codai?.event === "unread_link") this.#unreadLinks.push(codai.url);
+    if (usage) {
+      const tokens = count(usage.prompt_tokens + usage.completion_tokens, "token");
+      fill(this.#facts, dotted(model, tokens));
+    }
+  }
+
+  linkRun(id) {
+    this.#footer.append(h("a", { href: `#runs/${id}` }, "View steps"));
+  }
+
+  showRun(run, steps) {
+    fill(this.#spend, spendMeter(run));
+    for (const card of this.#cards) card.showCalls(callsOfChild(steps, card.id, card.nth));
+    const latest = steps.at(-1);
+    if (latest?.kind === "tool_call" && !latest.detail.agent && !this.#cardRow) {
+      const { verb, subject } = describeCall(latest.detail);
+      fill(this.#status, dotted(verb, subject));
+    }
+  }
+
+  /** `remark` says why an answer is not whole. */
+  end(remark) {
+    this.#paint();
+    for (const card of this.#cards) card.stop();
+    const sources = cite(this.#body, this.#annotations, this.#unreadLinks);
+    this.#status.replaceWith(...[...sources, remark].filter(Boolean));
+    this.element.removeAttribute("aria-busy");
+  }
+
+  #write(content) {
+    this.#cardRow = null;
+    this.#passage ??= { text: "", element: this.#body.appendChild(h("div")), timer: null };
+    this.#passage.text += content;
+    this.#passage.timer ??= setTimeout(() => this.#paint(), PAINT_MS);
+    this.text += content;
+    this.#say("Working");
+  }
+
+  #paint() {
+    if (!this.#passage) return;
+    clearTimeout(this.#passage.timer);
+    this.#passage.timer = null;
+    fill(this.#passage.element, markdown(this.#passage.text));
+  }
+
+  #addCard(started) {
+    this.#paint();
+    this.#passage = null;
+    this.#cardRow ??= this.#body.appendChild(h("ul.agents", { "aria-label": "Sub-agents" }));
+    const card = agentCard(started, this.#cards.filter(({ id }) => id === started.id).length);
+    this.#cards.push(card);
+    this.#cardRow.append(card.element);
+    this.#say("Working with sub-agents");
+  }
+
+  // A screen reader speaks each change.
+  #say(status) {
+    if (this.#status.textContent !== status) fill(this.#status, status);
+  }
+}
+
+function agentCard({ id, role, task }, nth) {
+  const state = h("span", badge("running", "working"));
+  const preview = h("p.muted.clamped");
+  const activity = h("p.activity");
+  const head = h("header", icon("agent"), h("strong", role), state);
+  let isWorking = true;
+  const settle = (...label) => {
+    if (isWorking) fill(state, badge(...label));
+    isWorking = false;
+  };
+  return {
+    id,
+    nth,
+    element: h("li.card", head, h("p.clamped", { title: task }, task), preview, activity),
+    showCalls(steps) {
+      if (steps.length === 0) return;
+      const { verb, subject } = describeCall(steps.at(-1).detail);
+      fill(activity, isWorking ? dotted(verb, subject) : count(steps.length, "tool call"));
+    },
+    end({ ok, preview: text }) {
+      settle(...(ok ? ["completed", "done"] : ["failed"]));
+      // Only the words: the preview is cut short, and its links were not checked.
+      fill(preview, [...markdown(text).children].map((block) => `${block.textContent} `));
+      fill(activity);
+    },
+    stop: () => settle("cancelled", "stopped"),
+  };
+}
