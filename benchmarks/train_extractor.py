@@ -34,10 +34,10 @@ CREDIT = (
     "Article Extraction Benchmark (Scrapinghub, MIT) by benchmarks/train_extractor.py."
 )
 FOLDS = 5
-ROUNDS = 220
+ROUNDS = 170
 PARAMETERS = {
     "objective": "cross_entropy",
-    "learning_rate": 0.06,
+    "learning_rate": 0.075,
     "num_leaves": 32,
     "extra_trees": True,
     "feature_fraction": 0.2,

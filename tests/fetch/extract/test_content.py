@@ -47,6 +47,12 @@ def test_a_themed_page_gives_its_content_and_nothing_else(part, paragraphs):
     assert read(themed(content)).markdown == read(content).markdown
 
 
+def test_a_large_menu_is_left_out_and_its_links_are_known():
+    menu = "".join(f"<li><a href=/{n}>CHROME</a>" for n in range(40))
+    page = read(f"<nav><ul>{menu}</ul></nav><p>Open at nine.</p>")
+    assert (page.text, len(page.links)) == ("Open at nine.", 40)
+
+
 def test_a_thread_keeps_its_posts_and_an_article_sheds_its_comments():
     comments = "".join(f"<div class=comment><p>{prose(n, 1)}</p></div>" for n in range(3))
     assert prose(2, 1) in read(f"<h1>Leaks?</h1>{comments}").text

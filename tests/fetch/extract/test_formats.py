@@ -26,6 +26,15 @@ def test_a_charset_in_the_markup():
     assert read(f"<meta charset=iso-8859-2><p>{ROMANIAN}".encode("iso-8859-2")).text == ROMANIAN
 
 
+def test_a_charset_in_the_xml_declaration():
+    xml = '<?xml version="1.0" encoding="ISO-8859-16"?><r>știință</r>'
+    assert read(xml.encode("iso-8859-16"), "text/xml").text == "r: știință"
+
+
+def test_xhtml_may_close_a_script_in_its_start_tag():
+    assert read('<script src="a.js"/><p>Kept</p>', "application/xhtml+xml").text == "Kept"
+
+
 def test_plain_text_is_kept_but_for_line_ends_and_invisible_characters():
     assert read("  <b>\r\n\r\nc\U000e0041\r\n", "text/plain").markdown == "  <b>\n\nc"
 
@@ -52,7 +61,8 @@ def test_json_keeps_its_numbers_and_survives_depth_and_a_cut():
 
 
 def test_xml_keeps_names_attributes_and_text():
-    xml = '<r xmlns="urn:x"><title>Rates</title><day><rate of="EUR">5.1</rate></day><n>a&amp;b</n></r>'
+    day = '<day><rate of="EUR">5.1</rate></day>'
+    xml = f'<r xmlns="urn:x"><title>Rates</title>{day}<n>a&amp;b</n></r>'
     page = read(xml, "application/xml")
     assert (page.title, page.text) == ("Rates", 'title: Rates\nrate of="EUR": 5.1\n\nn: a&b')
 

@@ -27,7 +27,7 @@ from toolweir.fetch.extract.result import Unreadable
         ("<p><a href='javascript:go()'>a</a> <a href='#b'>b</a> <a href='//['>c</a>", "a b c"),
         ("<p># not a heading &lt;script> [a](b)", r"\# not a heading \<script> [a\](b)"),
         (
-            "<pre><code class='hljs language-python'>def f():\n\n    <b>return</b> 1\n</code></pre>",
+            "<pre><code class='x language-python'>def f():\n\n    <b>return</b> 1\n</code></pre>",
             "```python\ndef f():\n\n    return 1\n```",
         ),
         (

@@ -5,6 +5,9 @@ import re
 
 from toolweir.fetch.extract.result import Extracted
 
+# XHTML may close these in their start tag, after which an HTML parser would swallow the page.
+_SELF_CLOSED = re.compile(rb"<(script|style|title|textarea|iframe)\b([^<>]*)/>")
+_XML_ENCODING = re.compile(rb"""<\?xml [^>]{0,40}encoding=["'](?!(?i:utf-16))([\w-]{1,40})""")
 _LINE_END = re.compile(r"\r\n?")
 
 
@@ -14,9 +17,13 @@ def extract(body: bytes, content_type: str, charset: str | None, url: str) -> Ex
         from toolweir.fetch.extract.pdf import read_pdf
 
         return read_pdf(body)
+    if not charset and (declared := _XML_ENCODING.match(body)):
+        charset = declared[1].decode()
     if content_type in ("text/html", "application/xhtml+xml"):
         from toolweir.fetch.extract.html import read_html
 
+        if content_type != "text/html":
+            body = _SELF_CLOSED.sub(rb"<\1\2></\1>", body)
         return read_html(body, _known(charset), url)
     return _read_text(_decoded(body, _known(charset)), content_type, url)
 

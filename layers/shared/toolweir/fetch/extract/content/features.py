@@ -87,7 +87,7 @@ class _BoxFeatures(dict[Box, bytes]):
         chars, prose = total(outline.chars, box), total(outline.prose, box)
         features = (
             size(blocks),
-            size(chars / blocks),
+            size(chars // blocks),
             share(chars, outline.chars[-1]),
             share(total(outline.linked, box), chars),
             share(prose, chars),
@@ -131,7 +131,7 @@ def _likeness(outline: Outline, members: list[int]) -> bytes:
     return bytes(
         (
             size(len(members)),
-            size(chars / len(members)),
+            size(chars // len(members)),
             share(chars, outline.chars[-1]),
             share(sum(outline.blocks[index].link_chars for index in members), chars),
             share(sum(outline.prose_lengths[index] for index in members), outline.prose[-1]),

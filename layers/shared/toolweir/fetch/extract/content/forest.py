@@ -38,17 +38,16 @@ class Forest:
         waiting = [(tree, ones) for tree in self.trees]
         while waiting:
             tree, here = waiting.pop()
-            if isinstance(tree, int):
-                total += here * tree
-                continue
-            feature, threshold, low, high = tree
-            if (test := feature << 8 | threshold) not in above:
-                # A lane carries into its ninth bit just where its byte exceeds the threshold.
-                above[test] = (columns[feature] + ones * (255 - threshold)) >> 8 & ones
-            if passed := here & above[test]:
-                waiting.append((high, passed))
-            if passed != here:
-                waiting.append((low, here ^ passed))
+            while not isinstance(tree, int):
+                feature, threshold, low, high = tree
+                if (test := feature << 8 | threshold) not in above:
+                    # A lane carries into its ninth bit just where its byte exceeds the threshold.
+                    above[test] = (columns[feature] + ones * (255 - threshold)) >> 8 & ones
+                passed = here & above[test]
+                if passed and passed != here:
+                    waiting.append((low, here ^ passed))
+                tree, here = (high, passed) if passed else (low, here)
+            total += here * tree
         sums = struct.unpack(f"<{count}H", total.to_bytes(2 * count, "little"))
         return [1 / (1 + math.exp(-self.bias - value / SCALE)) for value in sums]
 

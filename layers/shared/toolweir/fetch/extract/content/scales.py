@@ -1,16 +1,19 @@
 """Features are single bytes. These squeeze counts and proportions into one."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import accumulate
 from math import log2
 
 MIDDLE = 128
 
 
+@lru_cache(maxsize=4096)
 def size(count: float) -> int:
     return int(3 * log2(count + 1))
 
 
+@lru_cache(maxsize=4096)
 def signed_size(count: float) -> int:
     return MIDDLE + size(count) if count >= 0 else MIDDLE - size(-count)
 

@@ -39,6 +39,7 @@ _LONGEST_DATELINE = 200
 _LONGEST_LONE_LINE = 100
 _MAX_SEARCHED = 2000
 _CONVINCING = 3
+_BEYOND_DOUBT = 5
 
 
 def stated_day(document: Document, declared: Declared, month_first: bool) -> date | None:
@@ -75,11 +76,14 @@ def published_day(
 
 def _shown_day(story: Story, declared: Declared, month_first: bool) -> date | None:
     """From a dateline; a date of change only where the page has no other."""
+    if "product" in declared.types and not declared.is_article:
+        return None  # its dates are of the product, its delivery or its reviews
     lines = sorted(_datelines(story, month_first), key=lambda line: -line[0])
     published = (day for _, day, modified in lines if not modified)
     vague = (day for day, _ in days_in(declared.meta(*_DATE_METAS) or "", month_first))
     changed = declared.stated("dateModified") or declared.meta(*_MODIFIED_METAS) or ""
-    last_resort = [day for _, day, _ in lines] + _lone_day(story, month_first)
+    last_resort = [day for score, day, _ in lines if declared.is_article or score >= _BEYOND_DOUBT]
+    last_resort += _lone_day(story, month_first)
     if declared.is_article:
         last_resort += [day for day, _ in days_in(changed, month_first)]
     return next(iter((*published, *vague, *last_resort)), None)
@@ -93,7 +97,8 @@ def _lone_day(story: Story, month_first: bool) -> list[date]:
         if len(block.text) < _LONGEST_LONE_LINE and block.kind is Kind.PARAGRAPH
         if story.roles_near(block) & _DATELINE
         for day, before in _days_of(block, month_first)
-        if not _SAYS_OTHER.search(before) and not story.roles_near(block) & _ELSEWHERE
+        if not (_SAYS_OTHER.search(before) or _SAYS_MODIFIED.search(before))
+        if not story.roles_near(block) & _ELSEWHERE
     }
     return list(days) if len(days) == 1 else []
 

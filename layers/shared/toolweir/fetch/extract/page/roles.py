@@ -95,11 +95,14 @@ def _roles_of_name(name: str) -> Roles:
         return 0
     found = _ROLES_OF_WORD.get(name.lower(), 0)
     for word in _WORD.findall(name):
-        found |= _ROLES_OF_WORD.get(word.lower()) or _roles_of_compound(word.lower())
+        found |= _roles_of_word(word.lower())
     return found
 
 
-def _roles_of_compound(word: str) -> Roles:
-    """For words that are run together, such as "relatedposts" or "textwidget"."""
+@lru_cache(maxsize=8192)
+def _roles_of_word(word: str) -> Roles:
+    """Words may be run together, as in "relatedposts" or "textwidget"."""
+    if word in _ROLES_OF_WORD:
+        return _ROLES_OF_WORD[word]
     parts = (part for n in range(5, len(word) - 2) for part in (word[:n], word[-n:]))
     return sum({_ROLES_OF_WORD.get(part, 0) for part in parts})

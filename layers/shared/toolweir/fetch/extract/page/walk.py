@@ -6,10 +6,11 @@ from itertools import islice
 
 from turbohtml import Element, Node, Text
 
+from toolweir.fetch.extract.characters import one_line
 from toolweir.fetch.extract.page.blocks import LINE_BREAK, Block, Box, Kind, Page
 from toolweir.fetch.extract.page.code import code_language, code_text
 from toolweir.fetch.extract.page.inline import STYLES, Inline
-from toolweir.fetch.extract.page.roles import Roles, roles_of
+from toolweir.fetch.extract.page.roles import Roles, roles, roles_of
 
 MAX_ELEMENTS = 400_000
 MAX_BLOCKS = 120_000
@@ -26,6 +27,11 @@ _BOXES = HEADINGS | {
 }
 _LAYOUT_SIGNS = "h1, h2, h3, form, article, blockquote, p + p + p, div div div"
 _LONGEST_CELL = 700
+_MENUS = roles("nav_tag", "header_tag", "footer_tag")
+_CONTENT_SIGNS = "main, h1, article, pre, table"
+_MAX_MENUS = 30
+_SMALLEST_MENU = 20
+_LONGEST_MENU_ITEM = 60
 
 Closer = Callable[[], None]
 
@@ -43,6 +49,7 @@ class _Walk:
         self.inline = Inline()
         self.data_table: Box | None = None
         self.row: Block | None = None
+        self.menus_tried = 0
 
     def through(self, body: Element) -> None:
         stack: list[tuple[Iterator[Node], Closer | None]] = [(iter(body), self.close_box)]
@@ -78,7 +85,8 @@ class _Walk:
             return iter(element), self.open_within_row(self.row, element)
         if tag in _BOXES or ("-" in tag and self.is_custom_box(element)):
             close = self.open_box(tag, element)
-            return iter(() if tag == "pre" else element), close
+            is_read = tag == "pre" or (self.box.roles & _MENUS and self.take_menu(element))
+            return iter(() if is_read else element), close
         names = element.attr("class")
         if names or tag == "time":
             self.inline.roles |= roles_of(tag, (names or "")[:_MAX_NAMES])
@@ -91,6 +99,24 @@ class _Walk:
             return iter(element), None
         self.page.hrefs.append(href)
         return iter(element), self.inline.open("link", href)
+
+    def take_menu(self, element: Element) -> bool:
+        """Makes one block of a site's large menu, which is often most of a page's markup."""
+        self.menus_tried += 1
+        if self.menus_tried > _MAX_MENUS:
+            return False
+        if element.select_one(_CONTENT_SIGNS) or element.closest("main, article"):
+            return False
+        hrefs = [link.attr("href") or "" for link in element.iter_elements("a")]
+        if len(hrefs) < _SMALLEST_MENU:
+            return False
+        text = one_line(" ".join(element.strings))
+        if len(text) > _LONGEST_MENU_ITEM * len(hrefs):
+            return False
+        self.page.hrefs += hrefs
+        if text:
+            self.page.blocks.append(Block(Kind.PARAGRAPH, self.box, text, link_chars=len(text)))
+        return True
 
     def is_custom_box(self, element: Element) -> bool:
         """A custom element with children of its own, unless it stands within a line of text."""
@@ -135,7 +161,7 @@ class _Walk:
         self.box = box.parent or box
 
     def end_block(self) -> None:
-        if self.inline.is_blank():
+        if not self.inline.pieces or self.inline.is_blank():
             self.inline.discard()
             return
         box = self.box
