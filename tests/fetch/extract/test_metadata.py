@@ -25,6 +25,14 @@ def test_declared_metadata():
     assert (page.published_at, page.is_news) == ("2021-03-04", True)
 
 
+@pytest.mark.parametrize(
+    ("headline", "title"), [("Old weirs", "Old weirs"), ("A list of things", "Old weirs - Wiki")]
+)
+def test_a_declared_headline_must_agree_with_the_page(headline, title):
+    data = linked({"@type": "Article", "headline": headline})
+    assert read(f"<title>Old weirs - Wiki</title>{data}{BODY}").title == title
+
+
 @pytest.mark.parametrize("data", ["[" * 50_000, "{", '{"@type":[1],"@id":{},"@graph":7}', "null"])
 def test_a_page_that_says_nothing_of_itself(data):
     page = read(f'<script type="application/ld+json">{data}</script>{BODY}')

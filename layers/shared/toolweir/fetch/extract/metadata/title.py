@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from toolweir.fetch.extract.metadata.declared import MAX_VALUE_CHARS, Declared
 from toolweir.fetch.extract.page.blocks import Block, Kind
-from toolweir.fetch.words import fold
+from toolweir.fetch.words import fold, terms
 
 _SEPARATOR = re.compile(r" (?:[|–—·•»/-]|::) ")
 _NOT_WORD = re.compile(r"\W+")
@@ -17,7 +17,7 @@ def find_title(declared: Declared, blocks: Sequence[Block]) -> str | None:
     headings = [block for block in blocks if block.kind is Kind.HEADING][:_MAX_HEADINGS]
     stated = (
         declared.meta("dc.title", "dcterms.title", "dc:title", "citation_title")
-        or declared.stated("headline")
+        or _confirmed_headline(declared, headings)
         or declared.meta("og:title", "twitter:title", "title", "parsely-title")
         or declared.title
     )
@@ -42,6 +42,14 @@ def find_headline(title: str | None, blocks: Sequence[Block], first: int) -> int
     headings = [i for i, block in enumerate(blocks) if block.kind is Kind.HEADING]
     best = max(headings[:_MAX_HEADINGS], key=fit, default=None)
     return best if best is not None and fit(best)[0] else first
+
+
+def _confirmed_headline(declared: Declared, headings: list[Block]) -> str | None:
+    """Some sites put a description in the `headline` of their JSON-LD."""
+    headline = declared.stated("headline") or ""
+    titles = (declared.title, *(heading.text for heading in headings if heading.box.tag == "h1"))
+    own, shown = set(terms(headline)), set(terms(" ".join(titles)[:MAX_VALUE_CHARS]))
+    return headline if not shown or 2 * len(own & shown) > len(own) else None
 
 
 def _without_site(title: str, site: str, shown: set[str]) -> str:
