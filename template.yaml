@@ -307,6 +307,7 @@ Resources:
       Policies: [!Ref UseStore]
       LoggingConfig: {LogGroup: !Ref RunReadLogs}
       Events:
+        List: {Type: Api, Properties: {RestApiId: !Ref Api, Method: get, Path: "/v1/agents/runs"}}
         RunOrStats: {Type: Api, Properties: {RestApiId: !Ref Api, Method: any, Path: "/v1/agents/runs/{id}"}}
         Steps: {Type: Api, Properties: {RestApiId: !Ref Api, Method: any, Path: "/v1/agents/runs/{id}/steps"}}
         Cancel: {Type: Api, Properties: {RestApiId: !Ref Api, Method: any, Path: "/v1/agents/runs/{id}/cancel"}}
@@ -363,7 +364,7 @@ Resources:
     Properties:
       Handler: toolweir_functions.public.handler
       MemorySize: 512
-      Policies: [!Ref UseStore]
+      Policies: [!Ref UseStore, !Ref ReadSecrets]
       LoggingConfig: {LogGroup: !Ref PublicLogs}
       Events:
         Home: {Type: Api, Properties: {RestApiId: !Ref Api, Method: any, Path: "/"}}

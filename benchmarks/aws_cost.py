@@ -88,7 +88,7 @@ def fan_out(stack, model, round):
     tasks = [f"hold {round}.{child}" for child in range(CHILDREN)]
 
     def release():
-        wait_until(lambda: all(model.held[task] for task in tasks), 120)
+        wait_until(lambda: all(model.times_asked(task) for task in tasks), 120)
         time.sleep(CHILD_SECONDS * round)
         for task in tasks:
             model.released[task].set()
@@ -100,7 +100,7 @@ def fan_out(stack, model, round):
 
 def first_token(stack, model):
     def release():
-        wait_until(lambda: model.held["hold"])
+        wait_until(lambda: model.times_asked("hold"))
         asked.append(time.monotonic())
         model.released["hold"].set()
 
@@ -149,7 +149,7 @@ def row(case, functions):
 def main():
     with tempfile.TemporaryDirectory() as home, ObedientModel().running() as model:
         web = Web(model)
-        settings = {"fetch": {"allow": [model.host]}, "search": web.settings, **model.settings}
+        settings = {"fetch": {"allow": [model.host]}, "search": web.settings, **model.settings()}
         settings["billing"] = {"free_calls_per_month": 0, "turn_free_calls": 0}
         # The stack prints its functions' logs as it closes.
         with redirect_stdout(io.StringIO()), aws_gateway(Path(home), **settings) as stack:

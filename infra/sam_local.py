@@ -102,7 +102,7 @@ def local_template(built: dict[str, Any], store_url: str, architecture: str) -> 
 
 def _routes(function: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: {"Type": "Api", "Properties": {"Method": "any", "Path": event["Properties"]["Path"]}}
+        name: {"Type": "Api", "Properties": {k: event["Properties"][k] for k in ("Method", "Path")}}
         for name, event in function.get("Events", {}).items()
         if event["Type"] == "Api"
     }

@@ -1,5 +1,6 @@
 """Chats, fan-out and runs across functions, with moto executing the state machines."""
 
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from tests.support.aws_model import LARGE, ObedientModel
 from tests.support.gateways import Operator
 from tests.support.searching import QUERY, Web
 from tests.support.servers import wait_until
+from tests.support.upstream import chat_body
+from toolweir.cli import smoke
 
 FAILED = "sub_agent_failed"
 
@@ -34,7 +37,7 @@ def stack(tmp_path_factory, model, web):
         "fetch": {"allow": [model.host]},
         "search": web.settings,
         "agents": {"lease_seconds": 6},
-        **model.settings,
+        **model.settings(context_tokens=2_000_000),
     }
     with aws_gateway(tmp_path_factory.mktemp("stack"), **settings) as running:
         yield running
@@ -43,7 +46,7 @@ def stack(tmp_path_factory, model, web):
 @contextmanager
 def chatting(stack, prompt, tools=True, key=None):
     """The deltas of a streamed chat, as they arrive."""
-    body = {"messages": [{"role": "user", "content": prompt}], "stream": True}
+    body = chat_body(prompt, stream=True)
     headers = {"authorization": f"Bearer {key or stack.key}", "x-codai-server-tools": f"{tools:d}"}
     url = f"{stack.url}/v1/chat/completions"
     with httpx.stream("POST", url, json=body, headers=headers, timeout=120) as reply:
@@ -81,7 +84,7 @@ def test_progress_arrives_while_children_work_and_a_failure_spares_the_rest(stac
 def test_a_child_delivered_twice_runs_and_is_billed_once(stack, model):
     key = stack.new_key("twice")
     with moto().recording() as calls, chatting(stack, "spawn: hold twice", key=key) as deltas:
-        wait_until(lambda: model.held["hold twice"])
+        wait_until(lambda: model.times_asked("hold twice"))
         start = next(call for call in calls if call.operation == "StartExecution")
         (child_id,) = json.loads(start.body["input"])["child_ids"]
         with ThreadPoolExecutor() as threads:
@@ -89,13 +92,13 @@ def test_a_child_delivered_twice_runs_and_is_billed_once(stack, model):
             wait_until(lambda: len(stack.lambdas.busy["Child"]) == 2)
             model.released["hold twice"].set()
         assert (again.result(), text_of(deltas)) == ({"Payload": None}, "Done.")
-    assert model.asked["hold twice"] == 1
+    assert model.times_asked("hold twice") == 1
     assert stack.get("/v1/receipt", key=key).json()["events"] == 3
 
 
 def test_a_child_that_is_killed_or_throttled_fails_alone(stack, model, monkeypatch):
     with chatting(stack, "spawn: hold killed") as deltas:
-        wait_until(lambda: model.held["hold killed"])
+        wait_until(lambda: model.times_asked("hold killed"))
         stack.lambdas.busy["Child"][0].kill()
         assert text_of(deltas) == "Done."
     assert FAILED in model.results[0]
@@ -108,25 +111,25 @@ def test_a_child_that_is_killed_or_throttled_fails_alone(stack, model, monkeypat
 
 def test_children_stop_when_their_parent_dies(stack, model):
     with chatting(stack, "spawn: hold orphan"):
-        wait_until(lambda: model.held["hold orphan"])
+        wait_until(lambda: model.times_asked("hold orphan"))
         stack.lambdas.busy["Chat"][0].kill()
-    wait_until(lambda: not model.held["hold orphan"] and not stack.lambdas.busy["Child"])
+    wait_until(lambda: not model.open_streams and not stack.lambdas.busy["Child"])
 
 
 def test_cancelling_a_run_stops_its_children(stack, model):
     run = start_run(stack, "spawn: hold cancelled")
-    wait_until(lambda: model.held["hold cancelled"])
+    wait_until(lambda: model.times_asked("hold cancelled"))
     assert stack.post(f"{run}/cancel", {}).json()["status"] == "cancelled"
-    wait_until(lambda: not model.held["hold cancelled"] and not stack.lambdas.busy["Run"])
+    wait_until(lambda: not model.open_streams and not stack.lambdas.busy["Run"])
 
 
 def test_a_run_goes_on_after_its_function_dies(stack, model):
     run = start_run(stack, "hold resumed")
-    wait_until(lambda: model.held["hold resumed"])
+    wait_until(lambda: model.times_asked("hold resumed"))
     stack.lambdas.busy["Run"][0].kill()
     model.released["hold resumed"].set()
     assert '"You said: hold resumed"' in stack.get(f"{run}/stream").text.split("event: done")[1]
-    assert model.asked["hold resumed"] == 2
+    assert model.times_asked("hold resumed") == 2
 
 
 def test_the_sweep_starts_a_run_whose_start_was_lost(stack):
@@ -140,21 +143,36 @@ def test_the_sweep_starts_a_run_whose_start_was_lost(stack):
 
 
 def test_a_cached_fetch_and_a_chats_first_token_wait_for_three_round_trips(stack, model):
+    # An account with no holds left by the functions that other tests kill.
+    key = stack.new_key("untroubled")
     body = {"url": model.page("/cached", "<p>A weir is a low dam.</p>")}
-    stack.post("/v1/tools/fetch", body)
+    stack.post("/v1/tools/fetch", body, key=key)
     with moto().recording(latency=0.5) as calls:
-        assert stack.post("/v1/tools/fetch", body).json()["cached"]
+        assert stack.post("/v1/tools/fetch", body, key=key).json()["cached"]
     assert round_trips([call for call in calls if call.caller.endswith("Fetch")]) <= 3
 
-    with moto().recording(latency=0.5) as calls, chatting(stack, "hold first", False) as deltas:
-        wait_until(lambda: model.held["hold first"])
+    with (
+        moto().recording(latency=0.5) as calls,
+        chatting(stack, "hold first", False, key) as deltas,
+    ):
+        wait_until(lambda: model.times_asked("hold first"))
         assert 0 < round_trips([call for call in calls if call.caller.endswith("Chat")]) <= 3
         model.released["hold first"].set()
         assert text_of(deltas) == "You said: hold first"
 
 
+class OpensLate:
+    """A gate that stays shut for the first hundred looks, which take the model over a second."""
+
+    def __init__(self):
+        self._looks = itertools.count()
+
+    def is_set(self):
+        return next(self._looks) > 100
+
+
 def test_smoke_passes_and_tells_what_fails(stack, model, web, tmp_path, monkeypatch):
-    monkeypatch.setattr(model, "frame_seconds", 0.5)
+    monkeypatch.setitem(model.released, smoke._COUNTING, OpensLate())
     options = ["--page", web.honest("Comana"), "--query", QUERY]
     checks = Operator(tmp_path).json("smoke", f"{stack.url}/", "--key", stack.key, *options)
     assert [check["outcome"] for check in checks] == ["ok"] * 6

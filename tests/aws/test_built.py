@@ -19,6 +19,7 @@ from tests.support.aws_model import ObedientModel
 from tests.support.aws_stack import proxy_event
 from tests.support.aws_template import ROOT, Template, read_template
 from tests.support.servers import free_port, wait_until
+from tests.support.upstream import TOOLS_ON, chat_body
 from toolweir.api.routes.openapi import openapi_document
 from toolweir.gateway import Gateway
 from toolweir.settings.load import parse_settings
@@ -83,7 +84,9 @@ def model():
 
 
 def model_variables(model):
-    return {f"TOOLWEIR_{name.upper()}": json.dumps(value) for name, value in model.settings.items()}
+    return {
+        f"TOOLWEIR_{name.upper()}": json.dumps(value) for name, value in model.settings().items()
+    }
 
 
 def as_in_lambda(variables, package, tmp_path):
@@ -152,8 +155,9 @@ def test_the_transformed_template_streams_where_it_should_and_has_every_route():
         assert integration.get("responseTransferMode") == ("STREAM" if streams else None)
         assert integration.get("timeoutInMillis") == (900_000 if streams else None)
     template = Template()
-    for path in openapi_document()["paths"]:
-        assert template.route(re.sub(r"\{.+?\}", "x", path))[1]["Path"] in paths
+    for path, methods in openapi_document()["paths"].items():
+        for method in methods:
+            assert template.route(method, re.sub(r"\{.+?\}", "x", path))[1]["Path"] in paths
 
     of_type = [resource["Type"] for resource in resources.values()].count
     assert of_type("AWS::ApiGateway::Stage") == 1
@@ -209,8 +213,8 @@ def test_sam_local_chats_and_fans_out_in_process_with_no_account(built, model, t
     assert chat["Layers"] == [{"Ref": "Shared"}]
     environment = as_in_lambda(chat["Environment"]["Variables"], built / "Shared", tmp_path)
     environment |= model_variables(model)
-    body = {"messages": [{"role": "user", "content": "spawn: one; two"}], "stream": True}
-    event = post_event("/v1/chat/completions", headers | {"x-codai-server-tools": "1"}, body)
+    body = chat_body("spawn: one; two", stream=True)
+    event = post_event("/v1/chat/completions", headers | TOOLS_ON, body)
     with emulated(chat["Handler"], environment, built / "Chat") as invoke:
         assert invoke(event)["body"].count('"subagent_done"') == 2
     assert model.results[1].endswith("You said: two")
@@ -222,13 +226,12 @@ def test_the_built_run_sh_streams(built, deployment, model, tmp_path):
     port = free_port()
     variables = template.functions["Chat"]["Variables"] | {"AWS_LWA_PORT": str(port)}
     environment = as_in_lambda(variables | model_variables(model), built / "Shared", tmp_path)
-    body = {"messages": [{"role": "user", "content": "hello"}], "stream": True}
-    # The model's second frame is not due within the test, so only a live stream can pass.
-    model.frame_seconds = 3600
+    # The model never ends its answer, so only a live stream can pass.
+    body = chat_body("hold", stream=True)
     with (
         listening([built / "Chat/run.sh"], environment, port, built / "Chat") as url,
         httpx.stream(
             "POST", f"{url}/v1/chat/completions", json=body, headers=headers, timeout=60
         ) as reply,
     ):
-        assert any("You said" in line for line in reply.iter_lines())
+        assert any('"You"' in line for line in reply.iter_lines())

@@ -1,12 +1,20 @@
 """The functions as the template wires them. Leaving `aws_gateway` checks their roles, too."""
 
 import json
+import socket
+import subprocess
+import sys
+import time
 
 import pytest
 
 from tests.support.aws import aws_gateway, moto, outage
 from tests.support.aws_template import ROOT
-from tests.support.servers import Site
+from tests.support.searching import QUERY, Web, heron_article
+from tests.support.servers import Site, wait_until
+from tests.support.upstream import Upstream, chat_body
+from toolweir.search.index import jobs
+from toolweir.search.index.jobs import Job
 
 PAGE = "<title>Weirs</title><p>A weir is a low dam that raises the level of a river.</p>"
 ORIGIN = "https://app.example"
@@ -99,3 +107,62 @@ def test_each_sample_event_reaches_its_route(stack):
         reply = stack.request(event["httpMethod"], event["path"], key="YOUR_KEY")
         assert "x-codai-trace-id" in reply.headers
         assert reply.status_code not in (404, 405)
+
+
+def test_what_the_index_writer_publishes_the_search_function_finds(stack, site):
+    url = site.page("/comana", heron_article("Comana"))
+    stack.call(jobs.save(stack.gateway.store, Job("add", time.time(), [url], is_queued=True)))
+    assert stack.lambdas.invoke("IndexWriter", {}) == {"Payload": None}
+    (result,) = stack.post("/v1/tools/search", {"query": QUERY}).json()["results"]
+    assert (result["url"], result["source"]) == (url, "index")
+
+
+def test_search_calls_the_rerank_function_and_outlives_its_failure(site, tmp_path):
+    web = Web(site)
+    urls = {web.honest(name) for name in ("Snagov", "Razelm")}
+    settings = {"fetch": {"allow": [site.host]}, "search": web.settings}
+    parameters = {"RerankModel": str(tmp_path / "no-model")}
+    with aws_gateway(tmp_path, parameters=parameters, **settings) as stack:
+        reply = stack.post("/v1/tools/search", {"query": QUERY, "depth": "deep"}).json()
+        wait_until(lambda: total(stack.lambdas.log("Rerank"), "Errors"))
+    assert {result["url"] for result in reply["results"]} == urls
+    assert [note for note in reply["degraded"] if note.startswith("rerank:")]
+
+
+def test_each_function_that_calls_a_provider_may_read_its_key(tmp_path):
+    with Upstream().running() as upstream:
+        settings = upstream.settings()
+        settings["providers"]["main"]["api_key_env"] = "MAIN_KEY"
+        with aws_gateway(tmp_path, **settings) as stack:
+            name = f"{stack.template.name}/MAIN_KEY"
+            moto().client("secretsmanager").create_secret(Name=name, SecretString="open-sesame")
+            assert stack.get("/status").json()["providers"][0]["healthy"]
+            assert stack.post("/v1/chat/completions", chat_body()).is_success
+            assert stack.post("/v1/agents/run", {"task": "Greet me."}).is_success
+    assert {each.headers["authorization"] for each in upstream.requests} == {"Bearer open-sesame"}
+
+
+def test_a_streamed_function_traces_under_the_id_that_the_adapter_sends(tmp_path, monkeypatch):
+    root = "1-5759e988-bd862e3fe1be46a994272793"
+    headers = {"x-amzn-trace-id": f"Root={root};Parent=53995c3f42cd8ad8;Sampled=1"}
+    with socket.socket(type=socket.SOCK_DGRAM) as daemon:
+        daemon.bind(("127.0.0.1", 0))
+        daemon.settimeout(30)
+        monkeypatch.setenv("AWS_XRAY_DAEMON_ADDRESS", f"127.0.0.1:{daemon.getsockname()[1]}")
+        monkeypatch.setenv("LAMBDA_TASK_ROOT", str(tmp_path))
+        with aws_gateway(tmp_path) as stack:
+            stack.get("/v1/agents/runs/unknown/stream", headers=headers | {"x-request-id": "t-9"})
+        segments = {}
+        while "## run_stream" not in segments:
+            segment = json.loads(daemon.recv(65_536).partition(b"\n")[2])
+            segments[segment["name"]] = segment
+    assert segments["## run_stream"]["annotations"] == {"trace_id": "t-9"}
+    assert segments["dynamodb"]["trace_id"] == root
+
+
+def test_chat_starts_without_an_extractor(stack):
+    program = "import sys, toolweir_functions.chat; print(*sys.modules)"
+    environment = stack.lambdas.environment("Chat")
+    loaded = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert "fastapi" in loaded.split()
+    assert {"turbohtml", "pypdf", "tantivy"}.isdisjoint(loaded.split())

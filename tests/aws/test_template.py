@@ -32,7 +32,8 @@ def test_every_route_reaches_the_function_of_its_endpoint(template, endpoint):
     routes = [route for router in own for route in router.routes]
     assert routes
     for route in routes + health.routes * (endpoint == "public"):
-        name, event = template.route(re.sub(r"\{.+?\}", "x", route.path))
+        (method,) = route.methods - {"HEAD"}
+        name, event = template.route(method, re.sub(r"\{.+?\}", "x", route.path))
         assert name and module_of(template.functions[name]) == endpoint, route.path
         assert (event.get("ResponseTransferMode") == "RESPONSE_STREAM") == (endpoint in STREAMED)
         notes = getattr(route.endpoint, "documented", None)

@@ -128,7 +128,8 @@ class Lambdas:
 
     def log(self, name):
         """The JSON lines that a function has written: its log and its metrics."""
-        lines = (self._folder / f"{name}.log").read_text().splitlines()
+        file = self._folder / f"{name}.log"
+        lines = file.read_text().splitlines() if file.exists() else []
         return [json.loads(line) for line in lines if line.startswith("{")]
 
     def close(self):

@@ -44,7 +44,7 @@ class Stack(RunningGateway):
     async def _api_gateway(self, scope, receive, send):
         request = Request(scope, receive)
         path = scope["raw_path"].decode().removeprefix(f"/{STAGE}") or "/"
-        name, route = self.template.route(path)
+        name, route = self.template.route(request.method, path)
         if name is None:
             await self._own_error("MISSING_AUTHENTICATION_TOKEN")(scope, receive, send)
             return

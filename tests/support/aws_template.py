@@ -90,15 +90,17 @@ class Template:
                 return [value for value in map(self.resolve, node) if value is not _NO_VALUE]
         return node
 
-    def route(self, path):
-        """The function and the event that API Gateway picks: a literal beats a placeholder."""
+    def route(self, method, path):
+        """The function and the event that API Gateway picks: the most specific wins."""
         matches = [
-            (key, event["Properties"])
+            (key, event)
             for key, function in self.functions.items()
-            for event in function.get("Events", {}).values()
-            if event["Type"] == "Api" and re.fullmatch(_pattern(event["Properties"]["Path"]), path)
+            for event in (each["Properties"] for each in function.get("Events", {}).values())
+            if event.get("Method") in ("any", method.lower())
+            and re.fullmatch(_pattern(event["Path"]), path)
         ]
-        return min(matches, key=lambda match: match[1]["Path"].count("{"), default=(None, None))
+        matches.sort(key=lambda match: (match[1]["Path"].count("{"), match[1]["Method"] == "any"))
+        return matches[0] if matches else (None, None)
 
     def allows(self, function, action, resource):
         listed = self.functions[function].get("Policies", [])
