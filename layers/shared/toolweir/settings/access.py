@@ -47,9 +47,8 @@ def compile_pattern(pattern: str) -> Callable[[str], object]:
     try:
         search: Callable[[str], object] = re2.compile(pattern, options).search
     except re2.error as error:
-        raise ValueError(
-            f"is not an RE2 pattern, which has no look-around or back-references: {error}"
-        ) from None
+        cause = error.args[0].decode(errors="replace")
+        raise ValueError(f"{cause} (RE2 has no look-around or back-references)") from None
     return search
 
 
