@@ -20,7 +20,7 @@ deploy: install $(SAM)
 	$(PYTHON) -m infra.deploy --sam $(SAM) $(STAGE) $(PARAMS)
 
 # Needs Docker, as `sam local` does. The store is DynamoDB Local, which the functions reach by name.
-sam-local: install $(SAM)
+sam-local: $(VENV)/.has-test $(SAM)
 	docker network inspect toolweir-local >/dev/null 2>&1 || docker network create toolweir-local
 	docker run --rm --detach --name toolweir-store --network toolweir-local \
 	  --publish 127.0.0.1:8765:8000 amazon/dynamodb-local -jar DynamoDBLocal.jar -inMemory -sharedDb

@@ -1,0 +1,49 @@
+VENV := .venv
+PYTHON := $(VENV)/bin/python
+# Tests that start `uv` find the one installed here.
+export PATH := $(PATH):$(CURDIR)/$(VENV)/bin
+PYTEST = $(PYTHON) -m pytest --numprocesses auto --dist loadfile
+BENCHMARKS ?= gateways fanout access extraction hostile_pages search index intents aws_startup aws_cost
+# The benchmarks that score labelled sets.
+WITH_DATA := extraction search index
+
+.PHONY: run install test test-full lint bench pin
+
+run: install
+	$(VENV)/bin/toolweir serve $(ARGS)
+
+install: $(VENV)/.has-core
+
+test: $(VENV)/.has-test
+	$(PYTEST) -q $(ARGS)
+
+# Needs Chromium, bubblewrap, Node, curl and micromamba on PATH.
+test-full: $(VENV)/.has-test aws-tools
+	$(PYTEST) -q -m full $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+	$(VENV)/bin/lint-imports
+
+bench: $(addprefix bench-,$(BENCHMARKS))
+
+bench-%: $(VENV)/.has-bench
+	$(PYTHON) -m benchmarks.$* $(if $(and $(DATA),$(filter $*,$(WITH_DATA))),--data "$(DATA)") $(ARGS)
+
+# After a change to the dependencies in pyproject.toml.
+pin: $(VENV)/.has-test
+	uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+	  --no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+$(PYTHON):
+	python3 -m venv $(VENV)
+
+.PRECIOUS: $(VENV)/.has-%
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(PYTHON)
+	$(PYTHON) -m pip install --quiet --constraint constraints.txt \
+	  --editable ".$(if $(filter core,$*),,[$*])"
+	touch $@
+
+include infra/aws.mk tests/live/live.mk
