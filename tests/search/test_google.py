@@ -119,7 +119,7 @@ def test_faults_of_set_up_say_what_to_mend(start, monkeypatch):
     monkeypatch.setenv("GOOGLE_KEY", "not json")
     assert "search.google.credentials_env" in failure(gateway)[1]
     monkeypatch.setitem(sys.modules, "google.auth", None)
-    assert 'pip install "toolweir[google]"' in failure(gateway)[1]
+    assert 'pip install ".[google]"' in failure(gateway)[1]
     monkeypatch.delenv("GOOGLE_KEY")
     assert "GOOGLE_KEY is not set" in failure(gateway)[1]
 

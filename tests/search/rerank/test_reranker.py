@@ -65,7 +65,7 @@ def test_there_is_no_reranker_by_default():
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(local, "find_spec", lambda name: None)
-    with pytest.raises(SettingsError, match=r"pip install 'toolweir\[rerank\]'"):
+    with pytest.raises(SettingsError, match=r'pip install ".\[rerank\]"'):
         open_reranker(settings_for("some/model"))
 
 

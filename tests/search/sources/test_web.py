@@ -47,7 +47,7 @@ async def test_brave_is_never_stored_and_gets_only_values_that_it_accepts(bench,
 async def test_a_missing_extra_says_how_to_install_it(bench, monkeypatch):
     monkeypatch.setitem(sys.modules, "ddgs", None)
     problem = await bench.open(sources=["ddgs"]).probe("ddg")
-    assert "pip install 'toolweir[ddgs]'" in problem
+    assert 'pip install ".[ddgs]"' in problem
 
 
 async def test_ddgs_results_and_its_ways_of_failing(bench, monkeypatch):

@@ -9,6 +9,7 @@ from toolweir.access.admin_key import HOW_TO_SET, admin_key
 from toolweir.access.rules import Rules
 from toolweir.cli.terminal import show, show_json
 from toolweir.errors import ApiError
+from toolweir.extras import install_hint
 from toolweir.gateway import Gateway
 from toolweir.models.catalog import NO_PROVIDER
 from toolweir.models.probe import probe
@@ -111,7 +112,7 @@ async def _sources(gateway: Gateway) -> Findings:
             "warn",
             "web search",
             "no source covers the general web; set search.searxng.base_url, give [search.brave] "
-            "a key, or install toolweir[ddgs] and list ddgs in search.sources",
+            f"a key, or list ddgs in search.sources and {install_hint('ddgs')}",
         )
 
 

@@ -13,6 +13,7 @@ from toolweir.store.aws_client import aws_client
 from toolweir.store.vault import Vault
 
 if TYPE_CHECKING:
+    from mypy_boto3_cloudformation import CloudFormationClient
     from mypy_boto3_cloudformation.type_defs import StackTypeDef
 
 
@@ -41,9 +42,9 @@ def gateway_for_stack(name: str) -> Gateway:
 
 
 def describe_stack(name: str) -> "StackTypeDef | None":
+    client: CloudFormationClient = aws_client("cloudformation")
     try:
-        stacks: list[StackTypeDef]
-        stacks = aws_client("cloudformation").describe_stacks(StackName=name)["Stacks"]
+        stacks = client.describe_stacks(StackName=name)["Stacks"]
     except ClientError as error:
         if "does not exist" in str(error):
             return None

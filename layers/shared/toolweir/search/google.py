@@ -13,6 +13,7 @@ import httpx
 import orjson
 
 from toolweir.errors import ApiError
+from toolweir.extras import install_hint
 from toolweir.search.verify import Allows
 from toolweir.search.wire import GoogleAnswer, GoogleSource
 from toolweir.secrets import Secrets
@@ -92,11 +93,13 @@ def _sign_in(service_account_key: str | None) -> Any:
         from google.oauth2.service_account import Credentials
     except ImportError:
         raise ApiError(
-            "not_found", 'Google mode needs its extra: pip install "toolweir[google]".'
+            "not_found", f"Google mode needs an extra: {install_hint('google')}."
         ) from None
     try:
         credentials: Any = (
-            Credentials.from_service_account_info(orjson.loads(service_account_key), scopes=_SCOPES)
+            Credentials.from_service_account_info(  # type: ignore[no-untyped-call]
+                orjson.loads(service_account_key), scopes=_SCOPES
+            )
             if service_account_key
             else google.auth.default(_SCOPES)[0]
         )

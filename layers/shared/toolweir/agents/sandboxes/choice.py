@@ -21,6 +21,7 @@ from toolweir.agents.sandboxes.base import (
     ShellResult,
 )
 from toolweir.agents.sandboxes.lifetime import Lifetime, Sandbox
+from toolweir.extras import install_hint
 
 if TYPE_CHECKING:
     from toolweir.fetch.dialler import Dialler
@@ -117,7 +118,7 @@ class Sandboxes:
 
     def _trial_browser(self) -> AbstractAsyncContextManager[Browser]:
         if not find_spec("playwright"):
-            raise SandboxFailed("sandbox_unavailable", "install toolweir[browser]")
+            raise SandboxFailed("sandbox_unavailable", install_hint("browser"))
         return self._new_browser(_permit_nothing, "")
 
 

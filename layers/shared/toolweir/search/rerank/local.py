@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from toolweir.extras import install_hint
 from toolweir.search.rerank.model_files import ModelFiles, locate
 from toolweir.settings.base import SettingsError
 from toolweir.settings.index import RerankSettings
@@ -24,7 +25,7 @@ _EXTRA = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 class LocalReranker:
     def __init__(self, model: str, settings: RerankSettings) -> None:
         if not all(map(find_spec, _EXTRA)):
-            raise SettingsError("search.rerank.model needs: pip install 'toolweir[rerank]'")
+            raise SettingsError(f"search.rerank.model needs an extra: {install_hint('rerank')}")
         self.model = model
         self._settings = settings
         # One search at a time, as the model already uses every core.

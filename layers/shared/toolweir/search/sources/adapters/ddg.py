@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import Any
 
+from toolweir.extras import install_hint
 from toolweir.search.candidate import Candidate, SourceFailed
 from toolweir.search.query import Query
 from toolweir.search.sources.api import Api
@@ -20,7 +21,7 @@ _THREADS = ThreadPoolExecutor(4, "ddgs")
 
 async def search(query: Query, api: Api) -> list[Candidate]:
     if find_spec("ddgs") is None:
-        raise SourceFailed("error", "it needs an extra: pip install 'toolweir[ddgs]'")
+        raise SourceFailed("error", f"it needs an extra: {install_hint('ddgs')}")
     if not (text := web_query(query)):
         return []
     async with api.attempt():
