@@ -65,7 +65,7 @@ class Lease:
             "started_ms": run.started_ms or now_ms,
             "wrap_up_ms": wrap_up_ms,
         }
-        free = [*NOT_ENDED, Compare("lease_ms", "<=", now_ms)]
+        free = (*NOT_ENDED, Compare("lease_ms", "<=", now_ms))
         try:
             item = await runs.store.update(Update(run.key, claimed, {"attempts": 1}, when=free))
         except ConditionFailed:
@@ -97,7 +97,7 @@ class Lease:
                 numbered = self._numbered(batch)
                 puts = [*self._step_writes(numbered), *(writes if batch is batches[-1] else ())]
                 if puts:
-                    await self._write(puts, len(numbered) if self.run.kept else 0)
+                    await self._write(puts, len(numbered) if self.run.stores_steps else 0)
             for step in numbered:
                 await self._emit(step)
 
@@ -167,7 +167,7 @@ class Lease:
     def _step_writes(self, steps: Sequence[Step]) -> list[Put]:
         return [
             Put(part(self.run.id, step_sort(step.seq)), {}, orjson.dumps(step), self.run.expires_at)
-            for step in (steps if self.run.kept else ())
+            for step in (steps if self.run.stores_steps else ())
         ]
 
 

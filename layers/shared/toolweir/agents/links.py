@@ -44,7 +44,7 @@ def addresses_in(text: str) -> list[str]:
 
 
 def page_key(url: str) -> str:
-    """The same for any scheme, `www.`, letter case of the host, escaping, fragment and last slash."""
+    """Blind to the scheme, `www.`, the host's case, escaping, the fragment and a last slash."""
     match = _PARTS.match(url.strip())
     host, rest = match.groups() if match else (url, "")
     return host.lower() + unquote(rest).removesuffix("/")

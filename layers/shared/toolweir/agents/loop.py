@@ -22,6 +22,8 @@ from toolweir.models.request import Json
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _BETWEEN_TURNS = "\n\n"
+# Children that ran out of time end just short of the wrap-up, with no room for another turn.
+_SHORTEST_TURN_SECONDS = 0.25
 
 
 class Agent:
@@ -82,7 +84,7 @@ class Agent:
 
     async def _take_turn(self, turn: int) -> Said:
         desk, started = self._desk, time.monotonic()
-        has_time = asyncio.get_running_loop().time() < desk.wrap_up_at
+        has_time = asyncio.get_running_loop().time() < desk.wrap_up_at - _SHORTEST_TURN_SECONDS
         said = None
         if desk.job.tools and has_time and turn < desk.job.max_steps - 1:
             with suppress(OutOfMoney):

@@ -81,5 +81,10 @@ class Run:
         return bool(self.finished_ms)
 
     @property
+    def stores_steps(self) -> bool:
+        """A child's steps reach its parent through the store, even where neither is kept."""
+        return self.kept or bool(self.parent_id)
+
+    @property
     def in_background(self) -> bool:
         return self.kind in ("run", "research")

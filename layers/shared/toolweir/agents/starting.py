@@ -90,7 +90,7 @@ async def new_job(
 async def start(
     services: Services, caller: Caller, job: Job, once: Once | None, admit: Admission | None = None
 ) -> Started:
-    """Stores the run, unless money or a limit refuses it. `admit` gives writes that must succeed."""
+    """Stores the run, unless money, a limit or one of the writes from `admit` refuses it."""
     runs = services.runs
     last_answer = last_answer_for(services, job, caller)
     if once and (earlier := await once.claim(runs, job.id, retry_failed=not job.resumable)):

@@ -62,7 +62,8 @@ class Upstream:
         provider = completion.model.provider
         for attempt in range(provider.retries + 1):
             try:
-                return await self._attempt(completion)
+                await self._attempt(completion)
+                return
             except UpstreamFailed as failure:
                 completion.in_flight = False
                 log.warning("%s: %s", completion.model.provider_name, failure.message)

@@ -1,4 +1,4 @@
-"""`shell` and `browser`. A sandbox starts on first use, lasts for its agent, and is billed by time."""
+"""`shell` and `browser`. A sandbox starts on first use, lasts for its agent, and is billed."""
 
 import asyncio
 import math

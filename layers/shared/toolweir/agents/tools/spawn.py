@@ -90,7 +90,9 @@ class Fanout:
         elif outcome.failure and outcome.failure.code in _OUT_OF_MONEY:
             result = failure("request_cost_ceiling", outcome.failure.message)
         else:
-            result = failure("sub_agent_failed", outcome.failure and outcome.failure.message)
+            result = failure(
+                "sub_agent_failed", outcome.failure.message if outcome.failure else None
+            )
         preview = result.error or outcome.result[:PREVIEW_CHARS]
         await desk.emit(ChildDone(call_id, child.role, result.error is None, preview))
         return result

@@ -1,0 +1,28 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolweir.agents import prompts
+from toolweir.agents.trimming import LEAST_BYTES, trimmed
+from toolweir.models.sizing import json_bytes
+
+TEXT = st.builds(str.__mul__, st.sampled_from(["a", "ș", "😀", '"', "\x01"]), st.integers(0, 3000))
+TURNS = st.lists(st.tuples(TEXT, st.lists(TEXT, min_size=1, max_size=3)), min_size=1, max_size=5)
+
+
+@given(TURNS, st.integers(-10, 40_000))
+def test_history_fits_keeps_calls_with_results_and_says_what_went(texts, room):
+    turns = [
+        [
+            {"role": "assistant", "content": said, "count": len(results)},
+            *({"role": "tool", "content": result} for result in results),
+        ]
+        for said, results in texts
+    ]
+    whole = [message for turn in turns for message in turn]
+    kept = trimmed(turns, room)
+    assert json_bytes(kept) - 1 <= max(room, LEAST_BYTES)
+    assert sum(m.get("count", 0) for m in kept) == sum(m["role"] == "tool" for m in kept)
+    if json_bytes(whole) <= room:
+        assert kept == whole
+    elif kept != whole:
+        assert any(m["content"].endswith((prompts.RESULT_CUT, prompts.TURNS_CUT)) for m in kept)
