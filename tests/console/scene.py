@@ -16,7 +16,6 @@ FINDINGS = {
     "Saltmere": "No access during the nesting season.",
     "Otter Reach": "Nesting starts in mid-May.",
 }
-_OPENING = "Wardens walk the dyke each morning, whatever the season, and write down the water."
 
 
 def host_of(name):
@@ -27,7 +26,7 @@ def stage(upstream, site, *, named=False, gate=None):
     """`named` gives each page a host of its own; `gate` holds back the children's answers."""
     urls = {}
     for number, (name, fact) in enumerate(FACTS.items()):
-        url = site.page(f"/visit/{number}", article(f"Visiting {name}", _OPENING, fact))
+        url = site.page(f"/visit/{number}", article(f"Visiting {name}", fact))
         urls[name] = url.replace("127.0.0.1", host_of(name)) if named else url
     site.pages["/search"] = _search(urls)
 

@@ -1,10 +1,11 @@
 // Tool calls in words.
 
 const text = (value) => (typeof value === "string" ? value : "");
+const short = (url) => text(url).replace(/^https?:\/\/(www\.)?/, "");
 
 const TOOLS = new Map([
   ["web_search", { icon: "search", verb: "Search", subject: (args) => args.query }],
-  ["browser_fetch", { icon: "page", verb: "Read", subject: (args) => args.url }],
+  ["browser_fetch", { icon: "page", verb: "Read", subject: (args) => short(args.url) }],
   ["delegate_to_model", { icon: "chat", verb: "Ask a model", subject: (args) => args.prompt }],
   ["spawn_agent", { icon: "agent", verb: "Sub-agent", subject: (args) => args.task }],
   ["shell", { icon: "tool", verb: "Run", subject: (args) => args.command }],

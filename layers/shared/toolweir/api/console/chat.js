@@ -1,7 +1,7 @@
 // The chat view: a conversation with the gateway's tools switched on.
 
 import { Failure, frames, request } from "./api.js";
-import { fill, h } from "./dom.js";
+import { fill, h, isTouchScreen } from "./dom.js";
 import { agentOptions, ceilingHeader, promptBox } from "./options.js";
 import { button, emptyState, form, heading, notice, problem } from "./parts.js";
 import { Reply } from "./reply.js";
@@ -35,7 +35,7 @@ export function chatView() {
   }
 
   function setAnswering(controller) {
-    if ([send, stop].includes(document.activeElement)) box.focus();
+    if ([send, stop].includes(document.activeElement) && !isTouchScreen()) box.focus();
     answering = controller;
     send.hidden = Boolean(controller);
     stop.hidden = !controller;

@@ -5,7 +5,7 @@ const ICONS = {
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l5 5",
   page: "M6 3h8l5 5v13H6zM14 3v5h5M9.5 13h6M9.5 17h4",
-  runs: "M3 12h4M17 12h4M7 6v12M17 6v12M7 6h10M7 12h10M7 18h10",
+  runs: "M4 6h9M8 12h12M11 18h6",
   usage: "M5 20v-7M12 20V4M19 20V9",
   agent: "M6 4v7a4 4 0 0 0 4 4h9M15 11l4 4-4 4",
   tool: "M5 7l5 5-5 5M13 18h6",
@@ -33,6 +33,8 @@ export function fill(element, ...children) {
   for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
   return element;
 }
+
+export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
 
 export function icon(name) {
   const svg = document.createElementNS(SVG, "svg");

@@ -2,7 +2,7 @@
 
 import { call, key } from "./api.js";
 import { chatView } from "./chat.js";
-import { fill, h, icon } from "./dom.js";
+import { fill, h, icon, isTouchScreen } from "./dom.js";
 import { fetchView } from "./fetch.js";
 import { brand, button, loading, problem } from "./parts.js";
 import { runsView } from "./runs.js";
@@ -85,7 +85,7 @@ function openConsole(account) {
     document.title = `${VIEWS.get(name).title} · toolweir`;
     scrollTo(0, 0);
     // On a phone, focusing a field would cover the view with the keyboard.
-    const field = !matchMedia("(pointer: coarse)").matches && entry;
+    const field = !isTouchScreen() && entry;
     (field || element.querySelector("h1")).focus({ preventScroll: true });
   }
 

@@ -1,7 +1,7 @@
 // What a chat and a run both ask for: a text, a model and a ceiling.
 
 import { call } from "./api.js";
-import { fill, h } from "./dom.js";
+import { fill, h, isTouchScreen } from "./dom.js";
 import { field, notice, problem } from "./parts.js";
 
 const NO_MODEL =
@@ -12,7 +12,7 @@ const NO_MODEL =
 export function promptBox(label, placeholder) {
   const onkeydown = (event) => {
     const sends = event.key === "Enter" && !event.shiftKey && !event.isComposing;
-    if (!sends || matchMedia("(pointer: coarse)").matches) return;
+    if (!sends || isTouchScreen()) return;
     event.preventDefault();
     event.target.form.requestSubmit();
   };

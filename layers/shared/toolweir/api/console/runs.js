@@ -34,7 +34,7 @@ export function runsView() {
     list.load("Loading runs", async (signal) =>
       listed((await call(`v1/agents/runs?limit=${LISTED}`, { signal })).data),
     );
-  const controls = h("div.controls", options.fields, h("button.primary", "Start run"));
+  const controls = h("div.controls", options.fields, h("button.primary", "Start"));
   const overview = [
     heading("Runs", null, button("Refresh", refresh)),
     options.warning,

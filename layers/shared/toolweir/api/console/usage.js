@@ -61,7 +61,7 @@ function tiles(balance, rows) {
       ? tile("Balance", dollars(balance.balance_micro_usd), `${dollars(held)} on hold`)
       : tile("Balance", "Unmetered", "no prepaid limit"),
     metered &&
-      tile("Free tool calls", number(balance.free_calls_remaining), `renewed ${day(balance.free_calls_reset_at)}`),
+      tile("Free tool calls", number(balance.free_calls_remaining), `renews on ${day(balance.free_calls_reset_at)}`),
     cap !== null && tile("Today", dollars(balance.spent_today_micro_usd), `of a ${dollars(cap)} cap`),
   );
 }
