@@ -8,7 +8,7 @@ import sys
 from benchmarks.report import table
 from toolweir.api.endpoints import ENDPOINTS
 
-ROUNDS = 5
+ROUNDS = 3
 WORKERS = ("child", "run", "sweep", "index_writer")
 HEAVY = ("turbohtml", "pypdf", "tantivy", "genai_prices", "mcp", "playwright", "onnxruntime")
 BARE = """

@@ -1,0 +1,173 @@
+"""toolweir, LiteLLM's proxy and a bare relay side by side, against one scripted upstream.
+
+The gateways take turns, round by round, so that a change in the machine's load falls on all.
+"""
+
+import argparse
+import asyncio
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, ExitStack
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.report import table
+from benchmarks.side_by_side import servers
+from benchmarks.side_by_side.chart import draw
+from benchmarks.side_by_side.client import ask, client_of
+from benchmarks.side_by_side.servers import Program, Server, running
+from benchmarks.side_by_side.upstream import MODEL
+from tests.support.gateways import Operator
+
+ROUNDS = 5
+STARTS = 3
+CLIENTS = 4
+FIRST_TOKENS = 1000
+# Each script's title, and how often each client asks for it in a round.
+LOADS = {
+    "paced": ("CPU per stream, 100 chunks 20 ms apart (ms)", 2),
+    "burst": ("CPU per stream, 100 chunks at once (ms)", 15),
+    "plain": ("CPU per request, not streamed (ms)", 50),
+}
+LOOPBACK_ONLY = [
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "sh",
+    "-c",
+    'ip link set lo up && "$@"',
+    "-",
+]
+
+ByGateway = dict[str, float]
+
+
+async def start_up_seconds(program: Program) -> float:
+    """Up to the first answer, so that what is imported late counts too."""
+    seconds = []
+    for _ in range(STARTS):
+        with running(program) as server:
+            async with client_of(server) as client:
+                await ask(client, "one word")
+            seconds.append(server.cpu_seconds())
+    return statistics.median(seconds)
+
+
+async def cpu_ms(server: Server, script: str, repeats: int) -> float:
+    async def keep_asking() -> None:
+        async with client_of(server) as client:
+            for _ in range(repeats):
+                await ask(client, script)
+
+    before = server.cpu_seconds()
+    await asyncio.gather(*(keep_asking() for _ in range(CLIENTS)))
+    # LiteLLM does its accounts after it has answered.
+    await asyncio.sleep(0.2)
+    return (server.cpu_seconds() - before) * 1000 / (CLIENTS * repeats)
+
+
+async def median_cpu_ms(gateways: Mapping[str, Server], script: str, repeats: int) -> ByGateway:
+    rounds = [
+        {name: await cpu_ms(server, script, repeats) for name, server in gateways.items()}
+        for _ in range(1 + ROUNDS)
+    ]
+    # The first round only warms up.
+    return {name: statistics.median(one[name] for one in rounds[1:]) for name in gateways}
+
+
+async def first_token_percentiles(asked: Mapping[str, Server]) -> dict[str, list[float]]:
+    """In ms, for one request at a time on a kept connection."""
+    times: dict[str, list[float]] = {name: [] for name in asked}
+    async with AsyncExitStack() as stack:
+        clients = {name: await stack.enter_async_context(client_of(asked[name])) for name in asked}
+        for _ in range(FIRST_TOKENS):
+            for name, client in clients.items():
+                times[name].append((await ask(client, "one word")).first_token_seconds * 1000)
+                # Work that follows one gateway's answer must not slow the next one's.
+                await asyncio.sleep(0.01)
+    return {name: statistics.quantiles(ms, n=100) for name, ms in times.items()}
+
+
+async def measure(programs: Mapping[str, Program], upstream: Server) -> dict[str, ByGateway]:
+    figures = {}
+    with ExitStack() as stack:
+        gateways = {name: stack.enter_context(running(programs[name])) for name in programs}
+        for script, (title, repeats) in LOADS.items():
+            figures[title] = await median_cpu_ms(gateways, script, repeats)
+        for name, server in gateways.items():
+            async with client_of(server) as client:
+                print(
+                    f"{name} passed 100 paced chunks in {(await ask(client, 'paced')).reads} reads"
+                )
+        times = await first_token_percentiles({"direct": upstream, **gateways})
+        for rank in (50, 99):
+            figures[f"Added time to first token, p{rank} (ms)"] = {
+                name: times[name][rank - 1] - times["direct"][rank - 1] for name in gateways
+            }
+        figures["Resident memory, after the load (MB)"] = {
+            name: server.resident_mb() for name, server in gateways.items()
+        }
+    figures["Start-up CPU, to the first answer (s)"] = {
+        name: await start_up_seconds(program) for name, program in programs.items()
+    }
+    return figures
+
+
+async def compare(folder: Path) -> dict[str, ByGateway]:
+    with running(servers.on_uvicorn("upstream")) as upstream:
+        # The model has no price here: both gateways look it up in their own lists.
+        models = {"providers": {"main": {"base_url": upstream.url}}}
+        operator = Operator(folder, **models, models={MODEL: {"model": MODEL}}, **servers.ROOMY)
+        programs = {
+            "toolweir": servers.toolweir(operator),
+            "LiteLLM": servers.litellm(folder, upstream.url),
+            "bare relay": servers.on_uvicorn("relay", UPSTREAM_URL=upstream.url),
+        }
+        figures = await measure(programs, upstream)
+    print(f"toolweir's ledger has {servers.ledger_rows(operator):,} charges, and adds up")
+    return figures
+
+
+def report(figures: Mapping[str, ByGateway]) -> None:
+    rows = []
+    for title, by_gateway in figures.items():
+        ours, *others = by_gateway.values()
+        ratios = (f"{ours / other:.2f}" for other in others)
+        rows.append([title, *(f"{figure:.2f}" for figure in by_gateway.values()), *ratios])
+    table(
+        f"Gateways, on {os.cpu_count()} cores at a load of {os.getloadavg()[1]:.1f}",
+        ["", "toolweir", "LiteLLM", "Bare relay", "Against LiteLLM", "Against the relay"],
+        rows,
+    )
+
+
+def can_isolate() -> bool:
+    return sys.platform == "linux" and subprocess.run([*LOOPBACK_ONLY, "true"]).returncode == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the figures here")
+    parser.add_argument("--data", help="not used")
+    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if not arguments.isolated:
+        servers.install_litellm()
+        if can_isolate():
+            again = [sys.executable, "-m", "benchmarks.gateways", "--isolated", *sys.argv[1:]]
+            os.execvp(LOOPBACK_ONLY[0], [*LOOPBACK_ONLY, *again])
+        print("No network namespace here: only its settings keep LiteLLM from the network.")
+    with tempfile.TemporaryDirectory() as folder:
+        figures = uvloop.run(compare(Path(folder)))
+    report(figures)
+    if arguments.chart:
+        draw(figures, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()
