@@ -13,7 +13,7 @@ from tests.support.gateways import Operator, merged
 from tests.support.servers import wait_until
 from tests.support.upstream import Say, calls, spawn
 from toolweir.agents.job import Reading
-from toolweir.agents.report import cited
+from toolweir.agents.research.report import cited
 
 PATH = "/v1/research"
 SCHEMA = {"type": "object", "properties": {"metres": {"type": "integer"}}, "required": ["metres"]}

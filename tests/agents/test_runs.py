@@ -12,7 +12,7 @@ from starlette.responses import Response
 from tests.support.gateways import Operator, merged
 from tests.support.servers import wait_until
 from tests.support.upstream import PATH, TOOLS_ON, Say, calls, chat_body, spawn
-from toolweir.agents.workers import work_child
+from toolweir.agents.runs.workers import work_child
 
 RUNS = "/v1/agents/runs"
 

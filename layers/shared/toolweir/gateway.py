@@ -11,7 +11,7 @@ from toolweir.secrets import Secrets
 if TYPE_CHECKING:
     from toolweir.access.gate import Access
     from toolweir.agents.dispatch import Dispatcher
-    from toolweir.agents.runs import Runs
+    from toolweir.agents.runs.records import Runs
     from toolweir.agents.sandboxes.choice import Sandboxes
     from toolweir.agents.web import WebTools
     from toolweir.fetch.service import Fetcher
@@ -120,7 +120,7 @@ class Gateway:
 
     @cached_property
     def runs(self) -> Runs:
-        from toolweir.agents.runs import Runs
+        from toolweir.agents.runs.records import Runs
 
         return Runs(self.settings.agents, self.store, self.secrets)
 

@@ -9,8 +9,8 @@ from toolweir.access.caller import Caller
 from toolweir.agents.budget import Budget
 from toolweir.agents.events import Emit
 from toolweir.agents.job import Job
-from toolweir.agents.lease import Lease
 from toolweir.agents.provenance import Provenance
+from toolweir.agents.runs.lease import Lease
 from toolweir.agents.services import Services
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from toolweir.agents.steps import Step
+from toolweir.agents.runs.steps import Step
 
 
 @dataclass(frozen=True, slots=True)

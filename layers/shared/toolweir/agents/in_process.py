@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from toolweir.agents.dispatch import CHILDREN_AT_ONCE
 from toolweir.agents.racing import all_of, stop
+from toolweir.agents.runs.workers import work_child, work_run
 from toolweir.agents.services import Services
-from toolweir.agents.workers import work_child, work_run
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1

@@ -12,7 +12,7 @@ from toolweir.agents.desk import Desk
 from toolweir.agents.events import Routed, Wrote
 from toolweir.agents.job import Outcome
 from toolweir.agents.last_answer import LastAnswer
-from toolweir.agents.steps import Step
+from toolweir.agents.runs.steps import Step
 from toolweir.agents.tools.definitions import definitions
 from toolweir.agents.tools.delegate import CHILD_MAX_TOKENS
 from toolweir.agents.tools.turn import call_step, run_turn

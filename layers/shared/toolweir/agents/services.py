@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from toolweir.access.gate import Access
     from toolweir.agents.dispatch import Dispatcher
-    from toolweir.agents.runs import Runs
+    from toolweir.agents.runs.records import Runs
     from toolweir.agents.sandboxes.choice import Sandboxes
     from toolweir.agents.web import WebTools
     from toolweir.models.catalog import Catalog

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from toolweir.access.caller import Caller
 from toolweir.agents.job import Job, Kind
 from toolweir.agents.prompts import with_context
-from toolweir.agents.starting import agent_prompt, new_job, require_tools
+from toolweir.agents.runs.starting import agent_prompt, new_job, require_tools
 from toolweir.api.edge import gateway_of
 from toolweir.api.options import DISABLE_SUBAGENTS, ceiling_of, is_on
 from toolweir.settings.agents import MAX_STEPS

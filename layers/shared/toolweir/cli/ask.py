@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 
 from toolweir.agents.events import Event, Wrote
-from toolweir.agents.run_views import run_cost, sync_run_reply
-from toolweir.agents.starting import agent_prompt, attend, new_job, start
-from toolweir.agents.steps import Step
+from toolweir.agents.runs.starting import agent_prompt, attend, new_job, start
+from toolweir.agents.runs.steps import Step
+from toolweir.agents.runs.views import run_cost, sync_run_reply
 from toolweir.api.run_requests import RunRequest
 from toolweir.cli.progress import show_step
 from toolweir.cli.terminal import show, show_json, warn

@@ -1,6 +1,6 @@
 """An agent's steps, a line each, as they happen."""
 
-from toolweir.agents.steps import Step
+from toolweir.agents.runs.steps import Step
 from toolweir.cli.terminal import warn
 
 LINE_CHARS = 160

@@ -3,9 +3,9 @@
 import asyncio
 from argparse import ArgumentParser, Namespace
 
-from toolweir.agents.research_jobs import ResearchRequest, start_research
-from toolweir.agents.research_views import research_job
-from toolweir.agents.runs import CANCELLED
+from toolweir.agents.research.starting import ResearchRequest, start_research
+from toolweir.agents.research.views import research_job
+from toolweir.agents.runs.records import CANCELLED
 from toolweir.cli.progress import show_step
 from toolweir.cli.terminal import show, show_json, warn
 from toolweir.gateway import Gateway

@@ -15,7 +15,7 @@ from toolweir.agents.events import ChildDone, ChildStarted
 from toolweir.agents.job import Job, Outcome
 from toolweir.agents.links import addresses_in
 from toolweir.agents.racing import all_of, stop
-from toolweir.agents.runs import CANCELLED
+from toolweir.agents.runs.records import CANCELLED
 from toolweir.agents.tools.delegate import Words
 from toolweir.agents.tools.result import Invocation, ToolResult, failure
 from toolweir.errors import ApiError

@@ -10,10 +10,10 @@ from importlib import import_module
 from toolweir.access.holds import CeilingReached
 from toolweir.agents.budget import OutOfMoney
 from toolweir.agents.desk import Desk
-from toolweir.agents.lease import LeaseLost
 from toolweir.agents.racing import all_of
+from toolweir.agents.runs.lease import LeaseLost
+from toolweir.agents.runs.steps import Step
 from toolweir.agents.sandboxes.base import SandboxFailed
-from toolweir.agents.steps import Step
 from toolweir.agents.tools.result import Invocation, ToolError, ToolResult, as_json, failure
 from toolweir.agents.tools.spawn import Child, child_for, fanout
 from toolweir.errors import ApiError

@@ -8,10 +8,10 @@ from starlette.responses import Response
 from toolweir.access.caller import Caller
 from toolweir.agents.events import ChildDone, ChildStarted, Emit, Event, Routed, Wrote, ignore
 from toolweir.agents.job import Job, Outcome
-from toolweir.agents.once import once
-from toolweir.agents.run_items import Run
-from toolweir.agents.run_views import run_cost
-from toolweir.agents.starting import agent_prompt, attend, new_job, start
+from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.once import once
+from toolweir.agents.runs.starting import agent_prompt, attend, new_job, start
+from toolweir.agents.runs.views import run_cost
 from toolweir.api.chat import wire
 from toolweir.api.edge import gateway_of
 from toolweir.api.messages import json_reply

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolweir.access.caller import Caller
-from toolweir.agents.research_jobs import ResearchRequest, start_research
-from toolweir.agents.research_views import research_job
-from toolweir.agents.run_items import Run
-from toolweir.agents.runs import CANCELLED
-from toolweir.agents.working import raise_unless_completed
+from toolweir.agents.research.starting import ResearchRequest, start_research
+from toolweir.agents.research.views import research_job
+from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.records import CANCELLED
+from toolweir.agents.runs.working import raise_unless_completed
 from toolweir.fetch.wire import FetchRequest
 from toolweir.gateway import Gateway
 from toolweir.models.request import Json

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
-from toolweir.agents.research_jobs import ResearchRequest, start_research
-from toolweir.agents.research_views import ResearchJob, research_job
+from toolweir.agents.research.starting import ResearchRequest, start_research
+from toolweir.agents.research.views import ResearchJob, research_job
 from toolweir.api.auth import authenticate, uncounted_if_refused
 from toolweir.api.documented import Documented
 from toolweir.api.edge import gateway_of

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from toolweir.agents.research_views import ResearchJob, own_research_job
+from toolweir.agents.research.views import ResearchJob, own_research_job
 from toolweir.api.auth import authenticate
 from toolweir.api.documented import Documented
 from toolweir.api.edge import gateway_of

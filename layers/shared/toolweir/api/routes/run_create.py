@@ -4,8 +4,8 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from toolweir.agents.once import once
-from toolweir.agents.starting import start_in_background
+from toolweir.agents.runs.once import once
+from toolweir.agents.runs.starting import start_in_background
 from toolweir.api.auth import authenticate, uncounted_if_refused
 from toolweir.api.documented import Documented
 from toolweir.api.edge import gateway_of

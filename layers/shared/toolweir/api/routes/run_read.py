@@ -5,8 +5,9 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from toolweir.agents.run_items import Run
-from toolweir.agents.run_views import (
+from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.records import CANCELLED
+from toolweir.agents.runs.views import (
     RunStats,
     RunSummary,
     RunView,
@@ -16,7 +17,6 @@ from toolweir.agents.run_views import (
     run_view,
     step_view,
 )
-from toolweir.agents.runs import CANCELLED
 from toolweir.api.auth import authenticate
 from toolweir.api.documented import Documented
 from toolweir.api.edge import gateway_of

@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from fastapi import APIRouter, Request, Response
 
-from toolweir.agents.run_views import run_ending
+from toolweir.agents.runs.views import run_ending
 from toolweir.api.auth import authenticate
 from toolweir.api.documented import Documented
 from toolweir.api.edge import gateway_of

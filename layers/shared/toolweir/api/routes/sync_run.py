@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request, Response
 
 from toolweir.agents.events import ignore
-from toolweir.agents.once import once
-from toolweir.agents.run_views import SyncRunReply, run_cost, sync_run_reply
-from toolweir.agents.starting import attend, start
+from toolweir.agents.runs.once import once
+from toolweir.agents.runs.starting import attend, start
+from toolweir.agents.runs.views import SyncRunReply, run_cost, sync_run_reply
 from toolweir.api.auth import authenticate, uncounted_if_refused
 from toolweir.api.chat.wire import COST, EVENT_ID, header_text
 from toolweir.api.documented import Documented

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 import orjson
 
 from toolweir.agents.job import Failure, Job, Outcome
-from toolweir.agents.run_items import (
+from toolweir.agents.runs.items import (
     NOT_ENDED,
     STEP_PREFIX,
     UNFINISHED,
@@ -20,7 +20,7 @@ from toolweir.agents.run_items import (
     partition,
     step_sort,
 )
-from toolweir.agents.steps import Step
+from toolweir.agents.runs.steps import Step
 from toolweir.errors import ApiError
 from toolweir.models.usage import Usage
 from toolweir.secrets import Secrets

@@ -11,7 +11,7 @@ import orjson
 
 from toolweir.agents.events import Emit
 from toolweir.agents.job import Outcome
-from toolweir.agents.run_items import (
+from toolweir.agents.runs.items import (
     JOURNAL_PREFIX,
     NOT_ENDED,
     Run,
@@ -20,8 +20,8 @@ from toolweir.agents.run_items import (
     partition,
     step_sort,
 )
-from toolweir.agents.runs import Runs
-from toolweir.agents.steps import Step
+from toolweir.agents.runs.records import Runs
+from toolweir.agents.runs.steps import Step
 from toolweir.store.base import (
     LAST,
     Compare,

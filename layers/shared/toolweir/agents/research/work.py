@@ -6,8 +6,8 @@ from toolweir.agents.desk import Desk
 from toolweir.agents.job import Outcome, Reading
 from toolweir.agents.last_answer import LastAnswer
 from toolweir.agents.loop import Agent
-from toolweir.agents.report import cited, has_citation, source_lines, sources_of
-from toolweir.agents.structured import answer_problem, json_object_in
+from toolweir.agents.research.report import cited, has_citation, source_lines, sources_of
+from toolweir.agents.research.structured import answer_problem, json_object_in
 from toolweir.agents.tools.result import Invocation
 from toolweir.agents.tools.turn import call_step, run_turn
 from toolweir.errors import ApiError

@@ -14,12 +14,12 @@ from toolweir.agents.events import Emit
 from toolweir.agents.job import Findings, Job, Kind, Outcome
 from toolweir.agents.last_answer import LastAnswer
 from toolweir.agents.links import addresses_in
-from toolweir.agents.once import Once
-from toolweir.agents.run_items import Run
-from toolweir.agents.runs import DAY_SECONDS
+from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.once import Once
+from toolweir.agents.runs.records import DAY_SECONDS
+from toolweir.agents.runs.working import failed, last_answer_for, raise_unless_completed, work
 from toolweir.agents.services import Services
 from toolweir.agents.tools.definitions import DELEGATION_TOOLS, WEB_TOOLS, roles_for
-from toolweir.agents.working import failed, last_answer_for, raise_unless_completed, work
 from toolweir.errors import ApiError
 from toolweir.models.request import Json, text_of
 from toolweir.settings.base import level_allows

@@ -13,14 +13,14 @@ from toolweir.agents.desk import Desk
 from toolweir.agents.events import Emit
 from toolweir.agents.job import Failure, Job, Outcome
 from toolweir.agents.last_answer import LastAnswer
-from toolweir.agents.lease import Lease, LeaseLost
 from toolweir.agents.loop import Agent
 from toolweir.agents.provenance import Provenance
 from toolweir.agents.racing import first_of
-from toolweir.agents.run_items import Run, milliseconds
-from toolweir.agents.runs import CANCELLED
+from toolweir.agents.runs.items import Run, milliseconds
+from toolweir.agents.runs.lease import Lease, LeaseLost
+from toolweir.agents.runs.records import CANCELLED
+from toolweir.agents.runs.steps import Step
 from toolweir.agents.services import Services
-from toolweir.agents.steps import Step
 from toolweir.errors import ApiError, as_api_error
 from toolweir.models.usage import Usage
 from toolweir.store.base import StoreUnavailable
@@ -118,7 +118,7 @@ async def _or_failure(job: Job, answering: Awaitable[Outcome]) -> Outcome:
 
 async def _answer(desk: Desk, last_answer: LastAnswer | None) -> Outcome:
     if desk.job.kind == "research":
-        from toolweir.agents.research import research
+        from toolweir.agents.research.work import research
 
         return await research(desk, last_answer)
     outcome = await Agent(desk, last_answer).run()

@@ -4,8 +4,8 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from toolweir.agents.run_items import Run
-from toolweir.agents.runs import DAY_SECONDS, Runs
+from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.records import DAY_SECONDS, Runs
 from toolweir.errors import ApiError
 from toolweir.store.base import ABSENT, Compare, ConditionFailed, Delete, ItemKey, Put, Update
 from toolweir.store.cache import digest

@@ -9,11 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from toolweir.access.caller import Caller
 from toolweir.agents import prompts
 from toolweir.agents.job import Job, Scope
-from toolweir.agents.once import once
-from toolweir.agents.run_items import Run
-from toolweir.agents.runs import DAY_SECONDS, Runs
+from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.once import once
+from toolweir.agents.runs.records import DAY_SECONDS, Runs
+from toolweir.agents.runs.starting import new_job, require_tools, start_in_background
 from toolweir.agents.services import Services
-from toolweir.agents.starting import new_job, require_tools, start_in_background
 from toolweir.errors import ApiError
 from toolweir.models.request import Json
 from toolweir.search.scopes import parse_scope
@@ -50,7 +50,7 @@ class ResearchRequest(RequestBody):
     @field_validator("output_schema")
     @classmethod
     def _check_schema(cls, schema: Json) -> Json:
-        from toolweir.agents.structured import schema_problem
+        from toolweir.agents.research.structured import schema_problem
 
         if len(orjson.dumps(schema)) > MAX_SCHEMA_BYTES:
             raise ValueError(f"must be at most {MAX_SCHEMA_BYTES:,} bytes")

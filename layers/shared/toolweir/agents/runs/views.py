@@ -6,10 +6,10 @@ from typing import Literal, Self
 from toolweir.access.holds import Ceiling
 from toolweir.agents.job import Outcome
 from toolweir.agents.racing import all_of
-from toolweir.agents.run_items import Run, milliseconds
-from toolweir.agents.runs import DAY_SECONDS, Runs
+from toolweir.agents.runs.items import Run, milliseconds
+from toolweir.agents.runs.records import DAY_SECONDS, Runs
+from toolweir.agents.runs.steps import Step, StepKind
 from toolweir.agents.services import Services
-from toolweir.agents.steps import Step, StepKind
 from toolweir.models.request import Json
 from toolweir.models.usage import Usage
 from toolweir.wire import ReplyBody, timestamp

@@ -4,11 +4,11 @@ import asyncio
 
 from toolweir import telemetry
 from toolweir.agents.events import ignore
-from toolweir.agents.lease import WATCH_SECONDS, is_alive
-from toolweir.agents.run_items import Run
-from toolweir.agents.runs import CANCELLED, DAY_SECONDS
+from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.lease import WATCH_SECONDS, is_alive
+from toolweir.agents.runs.records import CANCELLED, DAY_SECONDS
+from toolweir.agents.runs.working import failed, last_answer_for, work
 from toolweir.agents.services import Services
-from toolweir.agents.working import failed, last_answer_for, work
 from toolweir.errors import ApiError
 from toolweir.store.base import StoreUnavailable
 

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from toolweir.agents.run_items import Run
-from toolweir.agents.runs import Runs, no_such_run
+from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.records import Runs, no_such_run
 from toolweir.models.request import Json
 from toolweir.wire import ReplyBody, timestamp
 

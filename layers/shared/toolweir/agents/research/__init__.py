@@ -1,0 +1,1 @@
+"""Deep research: a run that ends in a cited report, or an answer that fits a schema."""

@@ -1,0 +1,1 @@
+"""Stored runs: starting one, working on it under a lease, and reading it."""
