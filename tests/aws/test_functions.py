@@ -60,6 +60,19 @@ def test_a_streamed_function_also_flushes_before_it_freezes(stack):
     assert (latency["function"], counts["Errors"]) == ("run_stream", [0])
 
 
+def test_a_streamed_reply_always_has_a_body(stack):
+    reply = stack.post("/mcp", {"jsonrpc": "2.0", "method": "notifications/initialized"})
+    assert (reply.status_code, reply.text) == (202, "\n")
+
+
+def test_run_sh_puts_the_layer_before_the_runtimes_own_libraries(tmp_path):
+    (tmp_path / "python").write_text('#!/bin/sh\necho "$PYTHONPATH"\n')
+    (tmp_path / "python").chmod(0o755)
+    environment = {"PATH": str(tmp_path), "PYTHONPATH": "/var/runtime"}
+    path = subprocess.check_output([ROOT / "infra/boot/run.sh"], env=environment, text=True)
+    assert path == "/opt/python:/var/runtime\n"
+
+
 def test_a_store_that_is_down_is_503_and_counts_as_an_error(stack):
     with moto().failing(outage):
         assert stack.get("/v1/balance").json()["error"]["code"] == "store_unavailable"

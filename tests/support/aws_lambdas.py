@@ -30,7 +30,9 @@ class Instance:
             command = [ROOT / function["CodeUri"] / function["Handler"]]
         else:
             runtime = Path(__file__).with_name("aws_runtime.py")
-            command = [sys.executable, "-P", runtime, function["Handler"], str(function["Timeout"])]
+            # Lambda's runtime does not buffer what a handler prints. run.sh has no such help.
+            command = [sys.executable, "-Pu", runtime, function["Handler"]]
+            command.append(str(function["Timeout"]))
         with log.open("a") as output:
             self.process = subprocess.Popen(
                 command,
@@ -90,7 +92,7 @@ class Lambdas:
                 for k, v in self._settings.items()
             },
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONUNBUFFERED": "1",
+            "PYTHONUNBUFFERED": "",
             "AWS_ACCESS_KEY_ID": f"{self.template.name}.{name}",
         }
         chosen = {

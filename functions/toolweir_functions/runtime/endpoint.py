@@ -2,17 +2,16 @@
 
 import logging
 import os
-from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import ExitStack
-from typing import Any
 
 from mangum import Mangum
+from starlette.datastructures import MutableHeaders
+from starlette.types import Message, Receive, Scope, Send
 
 from toolweir.api.app import create_app
 from toolweir_functions.runtime.gateway import open_gateway
 from toolweir_functions.runtime.powertools import invocation
 
-Message = MutableMapping[str, Any]
 log = logging.getLogger(__name__)
 
 
@@ -23,18 +22,14 @@ class Endpoint:
         self._name = name
         self._app = create_app(open_gateway(), [name])
 
-    async def __call__(
-        self,
-        scope: Message,
-        receive: Callable[[], Awaitable[Message]],
-        send: Callable[[Message], Awaitable[None]],
-    ) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if "aws.event" not in scope:
             if scope["path"] == "/health":
                 # The Lambda Web Adapter, asking whether it may begin.
                 await self._app(scope, receive, send)
                 return
             _adopt_xray_trace(scope)
+            send = _never_empty(send)
         line = {"method": scope["method"], "path": scope["path"]}
         with ExitStack() as ending:
             outcome = ending.enter_context(invocation(self._name))
@@ -57,7 +52,24 @@ def buffered(app: Endpoint) -> Mangum:
     return Mangum(app, lifespan="off", text_mime_types=["text/", "application/", "image/svg+xml"])
 
 
-def _adopt_xray_trace(scope: Message) -> None:
+def _never_empty(send: Send) -> Send:
+    """Lambda may never end a streamed reply that has no body, such as MCP's 202."""
+    is_empty = False
+
+    async def send_a_newline_at_least(message: Message) -> None:
+        nonlocal is_empty
+        if message["type"] == "http.response.start":
+            headers = MutableHeaders(scope=message)
+            if is_empty := headers.get("content-length") == "0":
+                headers["content-length"] = "1"
+        elif is_empty and not message.get("more_body"):
+            message["body"] = b"\n"
+        await send(message)
+
+    return send_a_newline_at_least
+
+
+def _adopt_xray_trace(scope: Scope) -> None:
     """X-Ray's SDK reads a variable that Lambda's runtime sets; the adapter sends a header."""
     if header := dict(scope["headers"]).get(b"x-amzn-trace-id"):
         os.environ["_X_AMZN_TRACE_ID"] = header.decode("latin-1")
