@@ -86,7 +86,8 @@ Globals:
     Architectures: [arm64]
     CodeUri: infra/boot
     Layers: [!Ref Shared]
-    MemorySize: 1024
+    # Room for the workers that read pages. A function that reads none sets less.
+    MemorySize: 1536
     Timeout: 29
     # Holds a copy of the search index.
     EphemeralStorage: {Size: 5120}
@@ -237,7 +238,7 @@ Resources:
     Properties:
       Scope: REGIONAL
       DefaultAction: {Allow: {}}
-      VisibilityConfig: {MetricName: all, CloudWatchMetricsEnabled: true, SampledRequestsEnabled: false}
+      VisibilityConfig: {MetricName: firewall, CloudWatchMetricsEnabled: true, SampledRequestsEnabled: false}
       Rules:
         - Name: floods
           Priority: 0

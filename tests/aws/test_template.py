@@ -48,6 +48,11 @@ def test_each_function_has_its_module_and_a_log_group_that_expires(template):
         assert groups[f"{name}Logs"]["RetentionInDays"]
 
 
+def test_a_function_that_reads_pages_has_memory_for_its_workers(template):
+    for name in ("Fetch", "Search", "Chat", "SyncRun", "Mcp", "Child", "Run", "IndexWriter"):
+        assert template.functions[name]["MemorySize"] >= 1536, name
+
+
 def test_the_variables_are_settings_and_name_the_stacks_own_resources(template):
     settings = load_settings(
         template.functions["Chat"]["Variables"] | {"TOOLWEIR_CONFIG": "/dev/null"}
