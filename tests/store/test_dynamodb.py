@@ -93,6 +93,18 @@ async def test_a_write_whose_reply_was_lost_is_not_reported_as_refused(store):
         await store.write(Put(KEY, when=[ABSENT]))
 
 
+async def test_a_connection_is_used_again_unless_it_has_lain_idle(site, monkeypatch):
+    site.page("/", "{}", "application/x-amz-json-1.0")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", site.url)
+    store = DynamoStore("table", None)
+    for idle_seconds in (3600, 3600, -1):
+        monkeypatch.setattr(table, "IDLE_SECONDS", idle_seconds)
+        await store.write(ADD_ONE)
+    await store.close()
+    first, second, third = (request.client.port for request in site.requests)
+    assert first == second != third
+
+
 async def test_a_missing_table_or_bucket_makes_the_store_unavailable(aws_resources):
     with pytest.raises(StoreUnavailable, match="ResourceNotFound"):
         await DynamoStore("no-such-table", None).get(KEY)

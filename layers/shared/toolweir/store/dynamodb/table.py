@@ -18,6 +18,7 @@ ATTEMPTS_IN_OUTAGE = 3
 _FIRST_PAUSE_SECONDS = 0.01
 _LONGEST_PAUSE_SECONDS = 0.5
 _READ_SECONDS = 5
+IDLE_SECONDS = 30
 
 _TRANSACTION = "transact_write_items"
 _TRY_LATER = {
@@ -43,6 +44,7 @@ class Refused(Exception):
 class Table:
     def __init__(self, name: str) -> None:
         self._name = name
+        self._used_at = time.time()
         with as_unavailable("DynamoDB"):
             # botocore's own retries would resend an addition whose reply was lost.
             self._client = aws_client("dynamodb", attempts=1, read_seconds=_READ_SECONDS)
@@ -59,6 +61,7 @@ class Table:
         self._client.close()
 
     def _send(self, operation: str, parameters: dict[str, Any], repeatable: bool) -> Any:
+        self._drop_idle_connections()
         attempt = 0
         with as_unavailable("DynamoDB"):
             while True:
@@ -73,6 +76,12 @@ class Table:
                         parameters |= _new_token()
                 longest = min(_FIRST_PAUSE_SECONDS * 2**attempt, _LONGEST_PAUSE_SECONDS)
                 time.sleep(random.uniform(0, longest))
+
+    def _drop_idle_connections(self) -> None:
+        """A frozen Lambda's connections die unseen, and a write sent on one cannot be repeated."""
+        last, self._used_at = self._used_at, time.time()
+        if self._used_at - last > IDLE_SECONDS:
+            self._client.close()
 
 
 def _new_token() -> dict[str, str]:
