@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -77,7 +78,19 @@ def _parameter(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not Name=value")
-    return name.strip(), value.strip().strip("\"'")
+    # `sam deploy` ignores a name that the template lacks, and would leave a firewall off.
+    known = {each.lower(): each for each in _parameter_names()}
+    if (spelt := known.get(name.strip().lower())) is None:
+        names = ", ".join(known.values())
+        raise argparse.ArgumentTypeError(f"there is no parameter {name!r}; there are {names}")
+    value = value.strip().strip("\"'")
+    return spelt, value.lower() if value.lower() in ("true", "false") else value
+
+
+def _parameter_names() -> list[str]:
+    template = Path("template.yaml").read_text(encoding="utf-8")
+    section = re.split(r"\n(?=\w)", template.partition("\nParameters:")[2])[0]
+    return re.findall(r"^  (\w+):", section, re.MULTILINE)
 
 
 def _reserved(parameters: Mapping[str, str]) -> int:
@@ -106,9 +119,10 @@ async def _first_key(name: str) -> str | None:
     try:
         if await gateway.access.keys.any():
             return None
-        new = await gateway.access.keys.create(account=FIRST_ACCOUNT)
-        await gateway.access.accounts.credit(FIRST_ACCOUNT, Payment(usd=FIRST_CREDIT_USD))
-        return new.secret
+        # The key comes last, so that a failure here is mended by deploying again.
+        credit = Payment(usd=FIRST_CREDIT_USD, reference="first deployment")
+        await gateway.access.accounts.credit(FIRST_ACCOUNT, credit)
+        return (await gateway.access.keys.create(account=FIRST_ACCOUNT)).secret
     finally:
         await gateway.close()
 

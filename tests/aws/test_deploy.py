@@ -9,7 +9,7 @@ import pytest
 from werkzeug.wrappers import Response
 
 from infra import deploy
-from tests.support.aws import moto
+from tests.support.aws import moto, outage
 from tests.support.aws_template import ROOT, Template
 from tests.support.gateways import Operator
 from toolweir.cli.stack import gateway_for_stack
@@ -82,6 +82,27 @@ def test_deploying_ends_with_a_url_and_once_with_a_key_that_has_credit(
 
     make_deploy()
     assert "codai_" not in capsys.readouterr().out
+
+
+def test_a_first_key_that_could_not_be_made_comes_with_the_next_deployment(
+    make_deploy, tmp_path, capsys
+):
+    for write in ("payment#", "key#"):
+        with moto().failing(outage, when=lambda call, write=write: write in str(call.body)):
+            assert make_deploy()[0] == 1
+    assert make_deploy()[0] == 0
+    assert "Key: codai_" in capsys.readouterr().out
+    account = Operator(tmp_path).json("accounts", "show", deploy.FIRST_ACCOUNT, "--stack", STACK)
+    assert account["balance_micro_usd"] == 5_000_000
+
+
+def test_a_parameter_may_be_in_any_case_but_must_exist(make_deploy, capsys):
+    _, (_, deployment) = make_deploy("WAF=True")
+    assert 'Waf="true"' in deployment
+    with pytest.raises(SystemExit):
+        make_deploy("Firewall=true")
+    names = ", ".join(Template().source["Parameters"])
+    assert f"no parameter 'Firewall'; there are {names}\n" in capsys.readouterr().err
 
 
 def test_a_small_quota_gives_a_warning_and_a_stack_that_reserves_nothing(make_deploy, capsys):
