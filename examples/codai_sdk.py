@@ -5,7 +5,7 @@ import sys
 
 from codai import Codai
 
-question = sys.argv[1]
+question = " ".join(sys.argv[1:]) or "What changed in the latest Python release?"
 # Without base_url the client would send the key to a hosted service.
 client = Codai(
     api_key=os.environ["TOOLWEIR_KEY"],

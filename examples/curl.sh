@@ -1,22 +1,28 @@
 #!/bin/sh
 # Search, fetch the first result, and chat with the gateway's tools. Needs curl and jq.
 set -eu
+question=${*:-What changed in the latest Python release?}
+: "${TOOLWEIR_KEY:?set it to a key of your gateway}"
 
+# post PATH BODY [CURL OPTION...] leaves the answer in $reply, or prints the error and stops.
 post() {
-  path=$1
-  shift
-  curl --silent --show-error --fail-with-body "${TOOLWEIR_URL:-http://127.0.0.1:8000}$path" \
-    -H "Authorization: Bearer $TOOLWEIR_KEY" -d @- "$@"
+  path=$1 body=$2
+  shift 2
+  reply=$(curl --silent --show-error --fail-with-body "${TOOLWEIR_URL:-http://127.0.0.1:8000}$path" \
+    -H "Authorization: Bearer $TOOLWEIR_KEY" -H 'Content-Type: application/json' -d "$body" "$@") ||
+    { printf '%s\n' "$reply" >&2; exit 1; }
 }
+show() { printf %s "$reply" | jq -r "$1"; }
 
-found=$(jq -n --arg q "$1" '{query: $q}' | post /v1/tools/search) || { echo "$found" >&2; exit 1; }
-printf %s "$found" | jq -r '.results[] | "\(.url): \(.snippet)"'
+post /v1/tools/search "$(jq -n --arg q "$question" '{query: $q}')"
+show '.results[] | "\(.url): \(.snippet)"'
 
-for url in $(printf %s "$found" | jq -r '.results[0].url // empty'); do
-  jq -n --arg url "$url" '{url: $url, max_chars: 500}' | post /v1/tools/fetch |
-    jq -r '.content // .error.message'
-done
+url=$(show '.results[0].url // empty')
+if [ -n "$url" ]; then
+  post /v1/tools/fetch "$(jq -n --arg url "$url" '{url: $url, max_chars: 500}')"
+  show .content
+fi
 
-jq -n --arg q "$1" '{model: "codai", messages: [{role: "user", content: $q}]}' |
-  post /v1/chat/completions -H 'x-codai-server-tools: 1' |
-  jq -r '.choices[0].message.content // .error.message'
+post /v1/chat/completions "$(jq -n --arg q "$question" '{messages: [{role: "user", content: $q}]}')" \
+  -H 'x-codai-server-tools: 1' -H 'x-codai-max-cost-usd: 0.25'
+show '.choices[0].message.content'

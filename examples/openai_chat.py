@@ -5,6 +5,7 @@ import sys
 
 from openai import OpenAI
 
+question = " ".join(sys.argv[1:]) or "What changed in the latest Python release?"
 gateway = os.environ.get("TOOLWEIR_URL", "http://127.0.0.1:8000")
 client = OpenAI(
     base_url=f"{gateway}/v1",
@@ -13,7 +14,7 @@ client = OpenAI(
 )
 
 reply = client.chat.completions.with_raw_response.create(
-    model="codai", messages=[{"role": "user", "content": sys.argv[1]}]
+    model="codai", messages=[{"role": "user", "content": question}]
 )
 message = reply.parse().choices[0].message
 print(message.content)

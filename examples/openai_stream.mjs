@@ -1,6 +1,7 @@
 // A streamed chat with the gateway's tools, showing its sub-agents' progress. Needs `npm install`.
 import OpenAI from "openai";
 
+const question = process.argv.slice(2).join(" ") || "What changed in the latest Python release?";
 const client = new OpenAI({
   baseURL: `${process.env.TOOLWEIR_URL ?? "http://127.0.0.1:8000"}/v1`,
   apiKey: process.env.TOOLWEIR_KEY ?? null,
@@ -9,7 +10,7 @@ const client = new OpenAI({
 
 const stream = await client.chat.completions.create({
   model: "codai",
-  messages: [{ role: "user", content: process.argv[2] }],
+  messages: [{ role: "user", content: question }],
   stream: true,
 });
 for await (const chunk of stream) {

@@ -1,14 +1,11 @@
-"""The package as a user gets it: in a fresh environment, away from the checkout. Needs uv."""
+"""The package as a user gets it: in a fresh environment outside the checkout. Needs uv and git."""
 
 import re
 import subprocess
 import sys
 import zipfile
-from html.parser import HTMLParser
 from pathlib import Path
-from urllib.parse import urljoin
 
-import httpx
 import pytest
 
 from tests.support.gateways import Operator
@@ -18,6 +15,10 @@ from tests.support.upstream import TOOLS_ON, calls, chat_body
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 ROOT = Path(__file__).parents[1]
 PACKAGES = (ROOT / "layers/shared/toolweir", ROOT / "functions/toolweir_functions")
+CONSTRAINTS = ROOT / "constraints.txt"
+PINNED_BUILD = ("--build-constraints", CONSTRAINTS)
+PINNED = ("--constraints", CONSTRAINTS, *PINNED_BUILD)
+COMMITTER = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
 # A module of the extra, the settings that call for it, and a command that needs it.
 EXTRAS = {
     "browser": ("playwright", {}, ["doctor"]),
@@ -42,21 +43,9 @@ class Installed(Operator):
         )
 
 
-class Assets(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.addresses = []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        address = dict(attributes).get({"script": "src", "link": "href"}.get(tag))
-        if address and not address.startswith("data:"):
-            self.addresses.append(address)
-
-
 def installed(requirement, venv):
     subprocess.run(["uv", "venv", "-q", "--python", sys.executable, venv], check=True)
-    command = ["uv", "pip", "install", "-q", "--python", venv, requirement]
+    command = ["uv", "pip", "install", "-q", "--python", venv, *PINNED, requirement]
     subprocess.run(command, cwd=venv, check=True)
     return venv
 
@@ -65,7 +54,7 @@ def installed(requirement, venv):
 def wheel(tmp_path_factory):
     """Built from the source archive, so that a file missing from either is found out."""
     folder = tmp_path_factory.mktemp("dist")
-    subprocess.run(["uv", "build", "-q", "--out-dir", folder, ROOT], check=True)
+    subprocess.run(["uv", "build", "-q", *PINNED_BUILD, "--out-dir", folder, ROOT], check=True)
     return next(folder.glob("*.whl"))
 
 
@@ -76,7 +65,14 @@ def from_wheel(wheel, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def from_git(tmp_path_factory):
-    return installed(f"git+{ROOT.as_uri()}", tmp_path_factory.mktemp("git") / "venv")
+    """From a new repository of the files as they are now, committed or not."""
+    folder = tmp_path_factory.mktemp("git")
+    repository = folder / "toolweir.git"
+    subprocess.run(["git", "init", "-q", "--bare", repository], check=True)
+    git = ["git", "--git-dir", repository, "--work-tree", ROOT, *COMMITTER]
+    subprocess.run([*git, "add", "--all"], cwd=ROOT, check=True)
+    subprocess.run([*git, "commit", "-q", "--no-gpg-sign", "-m", "Test"], cwd=ROOT, check=True)
+    return installed(f"git+{repository.as_uri()}", folder / "venv")
 
 
 def test_the_wheel_has_every_file_of_both_packages(wheel):
@@ -113,11 +109,9 @@ def test_serve_does_the_main_job(origin, request, tmp_path, site, upstream):
 
         console = server.get("/")
         assert console.headers["content-type"].startswith("text/html")
-        assets = [urljoin(f"{server.url}/", address) for address in Assets(console.text).addresses]
-        assert assets
-        for asset in assets:
-            assert asset.startswith(f"{server.url}/")
-            assert httpx.get(asset).is_success
+        for file in (PACKAGES[0] / "api/console").iterdir():
+            served = console if file.name == "index.html" else server.get(f"/console/{file.name}")
+            assert served.text == file.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("extra", EXTRAS)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from starlette.responses import JSONResponse
 
 from tests.support.indexes import article, document, fill
 from tests.support.upstream import calls, spawn
@@ -36,13 +37,13 @@ def answer(upstream, bees):
 
 @pytest.fixture
 def run(chat_gateway):
-    def run(*command):
+    def run(*command, status=0):
         environment = os.environ | {
             "TOOLWEIR_URL": chat_gateway.url,
             "TOOLWEIR_KEY": chat_gateway.key,
         }
         done = subprocess.run([*command, QUESTION], env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == status, done.stderr
         return done
 
     return run
@@ -54,6 +55,12 @@ def test_curl(run, bees, answer):
     assert found.startswith(f"{bees}: {ON_THE_PAGE}")
     assert ON_THE_PAGE in "".join(page)
     assert said == answer
+
+
+@pytest.mark.full
+def test_curl_stops_with_the_gateways_reason(run, upstream):
+    upstream.play(JSONResponse({"error": {"message": "No such model."}}, 400))
+    assert "No such model." in run("sh", EXAMPLES / "curl.sh", status=1).stderr
 
 
 def test_codai_sdk(run, bees, answer):
@@ -74,14 +81,16 @@ def test_openai_for_python(run, bees, answer):
 
 @pytest.mark.full
 def test_openai_for_javascript(run, upstream, tmp_path):
-    folder = shutil.copytree(EXAMPLES, tmp_path / "examples")
+    folder = shutil.copytree(
+        EXAMPLES, tmp_path / "examples", ignore=shutil.ignore_patterns("node_modules")
+    )
     subprocess.run(["npm", "install", "--no-audit", "--no-fund"], cwd=folder, check=True)
     upstream.play(calls(spawn("Read about bees")), "Bees dance.")
 
     done = run("node", folder / "openai_stream.mjs")
     assert done.stdout == "Bees dance.\n"
     events = [json.loads(line)["event"] for line in done.stderr.splitlines()]
-    assert events.index("subagent_start") < events.index("subagent_done")
+    assert events == ["subagent_started", "subagent_done"]
 
 
 def test_pydantic_ai(run, upstream, bees):
