@@ -1,5 +1,10 @@
-"""Kept-alive connections to the providers."""
+"""Kept-alive connections to the providers.
 
+httpx's own pool looks at every connection on every request, which is quadratic at the hundreds
+of streams that fan-outs open, and it leaks the socket of a request cancelled in its handshake.
+"""
+
+import asyncio
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -8,51 +13,82 @@ from functools import cache
 
 import httpx
 
+from toolweir.errors import ApiError
+from toolweir.fetch.dialler import Dialler, Streams
+from toolweir.fetch.urls import DEFAULT_PORTS, endpoint, parse_host
+from toolweir.models.round_trip import RoundTrip
+
 MAX_IDLE_PER_HOST = 256
-_LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=30)
+KEEP_ALIVE_SECONDS = 30
+HANDSHAKE_SECONDS = 10
+
+Origin = tuple[str, bytes]
 
 
 class Connections:
-    """A stack of one-connection transports per host.
-
-    httpx's own pool looks at every connection on every request, which is quadratic at the
-    hundreds of streams that fan-outs open.
-    """
-
     def __init__(self) -> None:
-        self._idle: defaultdict[bytes, list[httpx.AsyncHTTPTransport]] = defaultdict(list)
+        # Each with the timer that will close it; the last one in is the first one out.
+        self._idle: defaultdict[Origin, dict[Streams, asyncio.TimerHandle]] = defaultdict(dict)
 
     @asynccontextmanager
     async def send(self, request: httpx.Request) -> AsyncIterator[httpx.Response]:
-        idle = self._idle[request.url.netloc]
-        transport = idle.pop() if idle else _transport(request.url.scheme)
-        reusable = False
+        origin = request.url.scheme, request.url.netloc
+        streams = self._take(origin) or await _connect(request.url)
         try:
-            response = await transport.handle_async_request(request)
-            try:
-                yield response
-            finally:
-                await response.aclose()
-            reusable = len(idle) < MAX_IDLE_PER_HOST
-        finally:
-            if reusable:
-                idle.append(transport)
-            else:
-                await transport.aclose()
+            trip = RoundTrip(*streams)
+            yield await trip.send(request)
+        except BaseException:
+            _drop(streams)
+            raise
+        if trip.leaves_connection_usable and len(self._idle[origin]) < MAX_IDLE_PER_HOST:
+            self._idle[origin][streams] = asyncio.get_running_loop().call_later(
+                KEEP_ALIVE_SECONDS, self._expire, origin, streams
+            )
+        else:
+            _drop(streams)
 
     async def close(self) -> None:
-        for idle in self._idle.values():
-            while idle:
-                await idle.pop().aclose()
+        for origin, idle in self._idle.items():
+            for streams in list(idle):
+                self._expire(origin, streams)
+
+    def _take(self, origin: Origin) -> Streams | None:
+        while idle := self._idle[origin]:
+            (reader, writer), expiry = idle.popitem()
+            expiry.cancel()
+            if not (reader.at_eof() or writer.is_closing()):
+                return reader, writer
+            _drop((reader, writer))
+        return None
+
+    def _expire(self, origin: Origin, streams: Streams) -> None:
+        self._idle[origin].pop(streams).cancel()
+        _drop(streams)
 
 
-def _transport(scheme: str) -> httpx.AsyncHTTPTransport:
-    return httpx.AsyncHTTPTransport(verify=_tls_context(scheme), limits=_LIMITS)
+async def _connect(url: httpx.URL) -> Streams:
+    try:
+        host, port = parse_host(url.host), url.port or DEFAULT_PORTS[url.scheme]
+        # The operator chose this host, so it may be a private one.
+        reader, writer = await Dialler(allow=[endpoint(host, port)]).open(host, port)
+    except ApiError as error:
+        raise httpx.ConnectError(error.message) from None
+    if url.scheme == "https" and not writer.is_closing():
+        try:
+            await writer.start_tls(
+                _tls_context(), server_hostname=host, ssl_handshake_timeout=HANDSHAKE_SECONDS
+            )
+        except OSError as error:
+            # A handshake that fails or is cancelled closes its own socket.
+            raise httpx.ConnectError(str(error)) from error
+    return reader, writer
+
+
+def _drop(streams: Streams) -> None:
+    # A polite close would wait for a provider that is still writing.
+    streams[1].transport.abort()
 
 
 @cache
-def _tls_context(scheme: str) -> ssl.SSLContext:
-    # Loading the root certificates is slow, and plain HTTP has no use for them.
-    if scheme == "https":
-        return httpx.create_ssl_context()
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def _tls_context() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _BEDROCK = re.compile(r"https://bedrock-(runtime|mantle)\.([\w-]+)\.(amazonaws\.com|api\.aws)/")
 _OPENAI = re.compile(r"https://(api\.openai\.com|[\w-]+\.openai\.azure\.com)/")
-CONNECT_SECONDS = 10
 
 
 def token_limit_field(provider: ProviderSettings) -> str:
@@ -43,7 +42,7 @@ async def signed_request(
             name = secrets.redact(provider.api_key_env)
             raise ApiError("model_unavailable", f"The provider's key, {name}, is not set.")
         headers["authorization"] = f"Bearer {key}"
-    timeout = {"connect": CONNECT_SECONDS, "read": idle}
+    timeout = {"read": idle}
     return httpx.Request(
         method, _parsed(url), headers=headers, content=body, extensions={"timeout": timeout}
     )
