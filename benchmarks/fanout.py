@@ -136,6 +136,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chats", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--data", help="not used")
     arguments = parser.parse_args()
     raise SystemExit(uvloop.run(main(arguments.chats, arguments.rounds)))

@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -20,6 +19,7 @@ from benchmarks.report import table
 from benchmarks.side_by_side import servers
 from benchmarks.side_by_side.chart import draw
 from benchmarks.side_by_side.client import ask, client_of
+from benchmarks.side_by_side.isolation import can_isolate, isolated
 from benchmarks.side_by_side.servers import Program, Server, running
 from benchmarks.side_by_side.upstream import MODEL
 from tests.support.gateways import Operator
@@ -34,15 +34,6 @@ LOADS = {
     "burst": ("CPU per stream, 100 chunks at once (ms)", 15),
     "plain": ("CPU per request, not streamed (ms)", 50),
 }
-LOOPBACK_ONLY = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "sh",
-    "-c",
-    'ip link set lo up && "$@"',
-    "-",
-]
 
 ByGateway = dict[str, float]
 
@@ -118,14 +109,14 @@ async def measure(programs: Mapping[str, Program], upstream: Server) -> dict[str
     return figures
 
 
-async def compare(folder: Path) -> dict[str, ByGateway]:
+async def compare(folder: Path, with_litellm: bool) -> dict[str, ByGateway]:
     with running(servers.on_uvicorn("upstream")) as upstream:
         # The model has no price here: both gateways look it up in their own lists.
         models = {"providers": {"main": {"base_url": upstream.url}}}
         operator = Operator(folder, **models, models={MODEL: {"model": MODEL}}, **servers.ROOMY)
         programs = {
             "toolweir": servers.toolweir(operator),
-            "LiteLLM": servers.litellm(folder, upstream.url),
+            **({"LiteLLM": servers.litellm(folder, upstream.url)} if with_litellm else {}),
             "bare relay": servers.on_uvicorn("relay", UPSTREAM_URL=upstream.url),
         }
         figures = await measure(programs, upstream)
@@ -139,31 +130,31 @@ def report(figures: Mapping[str, ByGateway]) -> None:
         ours, *others = by_gateway.values()
         ratios = (f"{ours / other:.2f}" for other in others)
         rows.append([title, *(f"{figure:.2f}" for figure in by_gateway.values()), *ratios])
+    names = list(by_gateway)
     table(
         f"Gateways, on {os.cpu_count()} cores at a load of {os.getloadavg()[1]:.1f}",
-        ["", "toolweir", "LiteLLM", "Bare relay", "Against LiteLLM", "Against the relay"],
+        ["", *names, *(f"Against {name}" for name in names[1:])],
         rows,
     )
-
-
-def can_isolate() -> bool:
-    return sys.platform == "linux" and subprocess.run([*LOOPBACK_ONLY, "true"]).returncode == 0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the figures here")
-    parser.add_argument("--data", help="not used")
+    parser.add_argument("--no-litellm", action="store_true", help="only toolweir and the relay")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.isolated:
-        servers.install_litellm()
+    if not (arguments.isolated or arguments.no_litellm):
         if can_isolate():
+            servers.install_litellm()
             again = [sys.executable, "-m", "benchmarks.gateways", "--isolated", *sys.argv[1:]]
-            os.execvp(LOOPBACK_ONLY[0], [*LOOPBACK_ONLY, *again])
-        print("No network namespace here: only its settings keep LiteLLM from the network.")
+            os.execvp(isolated(again)[0], isolated(again))
+        print(
+            "LiteLLM is left out: it runs only in a network namespace, and none can be made here."
+        )
     with tempfile.TemporaryDirectory() as folder:
-        figures = uvloop.run(compare(Path(folder)))
+        with_litellm = arguments.isolated and not arguments.no_litellm
+        figures = uvloop.run(compare(Path(folder), with_litellm))
     report(figures)
     if arguments.chart:
         draw(figures, arguments.chart)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.side_by_side.isolation import is_isolated
 from benchmarks.side_by_side.upstream import MODEL
 from tests.support.gateways import Operator
 from tests.support.servers import free_port, wait_until
@@ -98,6 +99,8 @@ def ledger_rows(operator: Operator) -> int:
 
 def litellm(folder: Path, upstream_url: str) -> Program:
     """With its master key alone: its other keys, budgets and spend log need PostgreSQL."""
+    if not is_isolated():
+        raise SystemExit("LiteLLM is started only where there is no network but loopback.")
     key = f"sk-{os.urandom(16).hex()}"
     model = {"model": f"openai/{MODEL}", "api_base": upstream_url, "api_key": "none"}
     settings = {
