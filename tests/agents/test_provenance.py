@@ -4,6 +4,8 @@ import pytest
 from starlette.responses import RedirectResponse
 
 from tests.support.upstream import PATH, TOOLS_ON, calls, chat_body, data_frames, deltas, spawn
+from toolweir.agents.citations import MAX_RANKED_CHARS, check_citations
+from toolweir.agents.job import Reading
 from toolweir.agents.links import addresses_in, links_in
 
 NOT_SEEN = '{"error":"url_not_seen"}'
@@ -50,6 +52,14 @@ def test_links_are_held_against_what_the_whole_tree_read(chat_gateway, upstream,
     )
     assert [d["annotations"] for d in streamed if "annotations" in d] == [message["annotations"]]
     assert {"codai": {"event": "unread_link", "url": "https://invented.example/a_(b)"}} in streamed
+
+
+def test_every_link_to_a_book_is_checked_but_only_so_much_is_ranked():
+    filler = "Buses leave the square hourly.\n\n" * (MAX_RANKED_CHARS // 60)
+    book = Reading(urls=["https://a.example"], title="Book", text=f"{filler}Bucura is glacial.")
+    notes, _ = check_citations("The lake Bucura is glacial https://a.example.\n" * 50, [book])
+    passages = [note["url_citation"].get("content") for note in notes]
+    assert passages == ["Bucura is glacial."] * 2 + [None] * 48
 
 
 def test_after_a_page_only_seen_urls_are_fetched(chat_gateway, upstream, site, lake):
@@ -106,6 +116,11 @@ def test_containment_can_be_turned_off(start_chat_gateway, upstream, site, lake)
             ["https://a.example/x_(y)", "https://b.example/z"],
         ),
         ("[https://a.example](https://b.example)", ["https://b.example"]),
+        ("|https://a.example|https://b.example—so", ["https://a.example", "https://b.example"]),
+        (
+            "见https://a.example/湖。[b](https://b.example/x|y)",
+            ["https://a.example/湖", "https://b.example/x|y"],
+        ),
     ],
 )
 def test_links_as_models_write_them(text, urls):

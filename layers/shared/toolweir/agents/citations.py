@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from toolweir.agents.job import Reading
 from toolweir.agents.links import Link, links_in, page_key
 from toolweir.fetch.focus import best_passage
+from toolweir.fetch.shortlist import shortlist
 from toolweir.models.request import Json
 
 PASSAGE_CHARS = 400
-# Finding a passage is the slow part; later links are still checked.
+# Finding passages is the slow part. Links past either limit are still checked, and get none.
 MAX_PASSAGES = 100
+MAX_RANKED_CHARS = 1_000_000
 _CLAIM_CHARS = 600
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _WORDS_OF_A_CLAIM = 3
 
 
-def by_page(readings: Sequence[Reading]) -> dict[str, list[Reading]]:
+def _by_page(readings: Sequence[Reading]) -> dict[str, list[Reading]]:
     pages: dict[str, list[Reading]] = {}
     for reading in readings:
         for key in {page_key(url) for url in reading.urls}:
@@ -26,9 +28,10 @@ def by_page(readings: Sequence[Reading]) -> dict[str, list[Reading]]:
 
 def check_citations(answer: str, readings: Sequence[Reading]) -> tuple[list[Json], list[str]]:
     """OpenAI annotations for the links that were read, and the links that were not."""
-    pages = by_page(readings)
+    pages = _by_page(readings)
     annotations: list[Json] = []
     unread: dict[str, None] = {}
+    ranked_chars = 0
     for link in links_in(answer):
         if not (read := pages.get(page_key(link.url))):
             unread[link.url] = None
@@ -39,9 +42,11 @@ def check_citations(answer: str, readings: Sequence[Reading]) -> tuple[list[Json
             "start_index": link.start,
             "end_index": link.end,
         }
-        if len(annotations) < MAX_PASSAGES:
+        if len(annotations) < MAX_PASSAGES and ranked_chars < MAX_RANKED_CHARS:
             text = "\n\n".join(dict.fromkeys(reading.text for reading in read))
-            citation["content"] = best_passage(text, _claim(answer, link), PASSAGE_CHARS)
+            claim = _claim(answer, link)
+            citation["content"] = best_passage(shortlist(text, claim), claim, PASSAGE_CHARS)
+            ranked_chars += len(text)
         annotations.append({"type": "url_citation", "url_citation": citation})
     return annotations, list(unread)
 

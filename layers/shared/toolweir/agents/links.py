@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-_URL = r"https?://(?:[^\s<>()\[\]\"`]|\([^\s<>()]{0,200}\)){1,2048}"
+_URL = r"https?://(?:[^\s<>()\[\]\"`%s]|\([^\s<>()]{0,200}\)){1,2048}"
+# These follow a bare link with no space between: a table's bar, a dash, East Asian punctuation.
+_AFTER_A_LINK = "|—…“”。，、；：！？（）「」【】"
 _LINK = re.compile(
-    rf"\[(?P<label>[^\[\]\n]{{0,500}})\]\(<?(?P<target>{_URL})>?(?: \"[^\"\n]{{0,200}}\")?\)"
-    rf"|(?P<bare>{_URL})",
+    rf"\[(?P<label>[^\[\]\n]{{0,500}})\]\(<?(?P<target>{_URL % ''})>?(?: \"[^\"\n]{{0,200}}\")?\)"
+    rf"|(?P<bare>{_URL % _AFTER_A_LINK})",
     re.IGNORECASE,
 )
 _BARE_HOST = re.compile(
