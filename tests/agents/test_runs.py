@@ -1,5 +1,6 @@
 """Async runs: their routes, limits, cancelling and resuming."""
 
+import asyncio
 import json
 import threading
 import uuid
@@ -9,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from starlette.responses import Response
 
+from tests.support.access import credit, shown
 from tests.support.gateways import Operator, merged
 from tests.support.servers import wait_until
 from tests.support.upstream import PATH, TOOLS_ON, Say, calls, chat_body, spawn
-from toolweir.agents.runs.workers import work_child
+from toolweir.agents.racing import stop
+from toolweir.agents.runs.workers import work_child, work_run
 
 RUNS = "/v1/agents/runs"
 
@@ -62,6 +65,20 @@ def test_every_call_result_and_child_is_a_step_without_secrets(chat_gateway, ups
     assert (system["content"], user["content"]) == ("Be brief.", "Go\n\n## Context\nKnown.")
 
 
+def test_a_secret_is_masked_wherever_it_stands_in_a_result(chat_gateway, upstream, site):
+    lines = [chat_gateway.key, '{"api_key": "hunter1"}', "Authorization: Basic hunter2", "The end."]
+    url = site.page("/p", "\n".join(["Keys:", *lines]), "text/plain")
+    upstream.play(calls(("browser_fetch", {"url": url})), "Done.")
+    steps = steps_of(chat_gateway, ended(chat_gateway, begin(chat_gateway))["id"])
+    assert json.loads(steps[1]["detail"]["result"])["content"].splitlines() == [
+        "Keys:",
+        "[redacted]",
+        '{"api_key": "[redacted]"}',
+        "Authorization: Basic [redacted]",
+        "The end.",
+    ]
+
+
 def test_max_steps_binds(chat_gateway, upstream):
     upstream.script = lambda asked: calls(("nothing", {})) if asked.tools else "Enough."
     assert ended(chat_gateway, begin(chat_gateway, max_steps=3))["result"] == "Enough."
@@ -88,6 +105,39 @@ def test_cancel_from_another_gateway_stops_the_children(start_chat_gateway, upst
     assert (ended(other, run_id)["status"], len(upstream.asked)) == ("cancelled", 3)
     upstream.play("Free again.")
     wait_until(lambda: other.post(PATH, chat_body()).is_success, seconds=20)
+
+
+def test_cancelling_a_queued_run_frees_its_money_and_its_place(
+    start_chat_gateway, store_settings, monkeypatch
+):
+    gateway = start_chat_gateway(**store_settings)
+    monkeypatch.setattr(gateway.gateway.dispatcher, "start_run", lambda _: asyncio.sleep(0))
+    credit(gateway, 1_000_000)
+    run_id = begin(gateway)
+    assert shown(gateway)["held_micro_usd"] > 0
+    assert gateway.post(f"{RUNS}/{run_id}/cancel").status_code == 200
+    assert (shown(gateway)["held_micro_usd"], shown(gateway)["in_flight"]) == (0, 0)
+
+
+def test_a_call_repeated_after_a_time_limit_counts_once(
+    start_chat_gateway, upstream, store_settings, monkeypatch
+):
+    gateway, gate = start_chat_gateway(**store_settings), threading.Event()
+    monkeypatch.setattr(gateway.gateway.dispatcher, "start_run", lambda _: asyncio.sleep(0))
+    upstream.play(Say("One two", gate=gate))
+    run_id = begin(gateway)
+
+    async def interrupted():
+        working = asyncio.create_task(work_run(gateway.gateway, run_id, 600))
+        await asyncio.to_thread(wait_until, lambda: upstream.open_streams)
+        await stop([working])
+
+    gateway.call(interrupted())
+    gate.set()
+    assert gateway.call(work_run(gateway.gateway, run_id, 600))
+    run, receipt = ended(gateway, run_id), gateway.get("/v1/receipt").json()
+    assert (run["result"], len(upstream.asked), receipt["events"]) == ("One two", 2, 1)
+    assert run["usage"] == {name: receipt[name] for name in run["usage"]}
 
 
 def test_the_stream_replays_resumes_and_times_out(start_chat_gateway, upstream):
@@ -174,6 +224,8 @@ def test_with_runs_turned_off_a_chat_is_not_stored(start_chat_gateway):
     response = gateway.post(PATH, chat_body("A private matter"), headers=TOOLS_ON)
     assert response.is_success and "x-codai-run-id" not in response.headers
     assert gateway.get(RUNS).json() == {"data": []}
+    run_id = response.json()["id"].removeprefix("chatcmpl-")
+    assert gateway.get(f"{RUNS}/{run_id}").status_code == 404
 
 
 def test_purging_erases_runs(chat_gateway, upstream):

@@ -11,6 +11,8 @@ from toolweir.models.request import Json
 from toolweir.settings.models import TierName
 
 Kind = Literal["chat", "sync", "run", "research", "child"]
+# A caller waits for these, so they end when their worker does.
+ATTENDED: tuple[Kind, ...] = ("chat", "sync")
 Ending = Literal["completed", "failed", "cancelled"]
 
 
@@ -69,12 +71,8 @@ class Job(Stored):
     output_schema: Json | None = None
 
     @property
-    def root_id(self) -> str:
-        return self.parent_id or self.id
-
-    @property
     def resumable(self) -> bool:
-        return self.kind not in ("chat", "sync")
+        return self.kind not in ATTENDED
 
 
 class Failure(Stored):

@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 
+from toolweir.access.caller import Caller
 from toolweir.access.holds import Hold
+from toolweir.access.spending import Spending
 from toolweir.agents.budget import Budget, OutOfMoney, least_cost
 from toolweir.agents.conversation import shortest_closing_body
 from toolweir.agents.job import Job
@@ -19,7 +21,7 @@ class LastAnswer:
     """Its hold is also the request's place among the account's work in flight."""
 
     def __init__(self, budget: Budget, job: Job, route: Route) -> None:
-        self.id = f"{job.id}:last"
+        self.id = _hold_id(job.id)
         self._budget = budget
         self._route = route
         self._shortest = shortest_closing_body(job)
@@ -50,3 +52,12 @@ class LastAnswer:
         hold, self._hold = self._hold, None
         if hold:
             await self._budget.spending.release(hold)
+
+
+async def release_for(spending: Spending, caller: Caller, run_id: str) -> None:
+    """For a run that no worker has: an empty hold takes the place of its own, and is released."""
+    await spending.release(await spending.reserve(caller, _hold_id(run_id)))
+
+
+def _hold_id(run_id: str) -> str:
+    return f"{run_id}:last"

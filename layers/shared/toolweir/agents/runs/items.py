@@ -7,7 +7,7 @@ Partition `run#ID` holds its state, task, job, outcome, totals, journal and step
 from dataclasses import dataclass
 from typing import Self
 
-from toolweir.agents.job import Kind
+from toolweir.agents.job import ATTENDED, Kind
 from toolweir.store.base import PRESENT, Compare, Item, ItemKey
 
 UNFINISHED = "runs-unfinished"
@@ -75,6 +75,15 @@ class Run:
     @property
     def listing_key(self) -> ItemKey:
         return ItemKey(listing_partition(self.account), listing_sort(self.created_ms, self.id))
+
+    @property
+    def totals_key(self) -> ItemKey:
+        """A child adds to its parent's totals."""
+        return part(self.parent_id or self.id, "totals")
+
+    @property
+    def resumable(self) -> bool:
+        return self.kind not in ATTENDED
 
     @property
     def has_ended(self) -> bool:

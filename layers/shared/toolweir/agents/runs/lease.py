@@ -86,7 +86,7 @@ class Lease:
     async def record(self, name: str, value: object, steps: Sequence[Step] = ()) -> None:
         """Journals finished work together with its steps, so that neither is ever doubled."""
         writes = []
-        if self.run.kind not in ("chat", "sync"):
+        if self.run.resumable:
             key = part(self.run.id, JOURNAL_PREFIX + name)
             writes.append(Put(key, {}, orjson.dumps(value), self.run.expires_at))
         batches = [

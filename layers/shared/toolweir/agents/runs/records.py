@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 
 import orjson
 
+from toolweir.access.holds import Settled
 from toolweir.agents.job import Failure, Job, Outcome
 from toolweir.agents.runs.items import (
     NOT_ENDED,
@@ -89,7 +90,7 @@ class Runs:
             Put(run.key, state, expires_at=expires_at, when=[ABSENT]),
             Put(run.listing_key, listed, expires_at=expires_at),
         ]
-        if job.resumable:
+        if run.resumable:
             writes.append(Put(part(run.id, "job"), {}, job.model_dump_json().encode(), expires_at))
         if job.kept and not job.parent_id:
             writes.append(Put(part(run.id, "task"), {}, job.task.encode(), expires_at))
@@ -112,7 +113,7 @@ class Runs:
 
     async def owned(self, account: str, run_id: str) -> Run:
         run = await self.get(run_id.strip().lower()[:64])
-        if run is None or run.account != account or run.parent_id or run.kind == "sync":
+        if run is None or run.account != account or run.parent_id or not run.kept:
             raise no_such_run()
         return run
 
@@ -138,8 +139,17 @@ class Runs:
 
     async def count(self, run: Run, when: Conditions = (), **amounts: int) -> Item:
         """Adds to the totals of the run's whole tree."""
-        key = part(run.parent_id or run.id, "totals")
-        return await self.store.update(Update(key, {}, amounts, run.expires_at, when))
+        return await self.store.update(Update(run.totals_key, {}, amounts, run.expires_at, when))
+
+    async def count_model_call(self, run: Run, usage: Usage, settled: Settled) -> None:
+        """A call that is repeated after an interruption counts once, as it is billed once."""
+        amounts = {**asdict(usage), "model_cost": settled.cost}
+        writes: list[Write] = [Update(run.totals_key, {}, amounts, run.expires_at)]
+        if run.resumable:
+            mark = part(run.id, f"counted#{settled.event_id}")
+            writes.append(Put(mark, expires_at=run.expires_at, when=[ABSENT]))
+        with suppress(ConditionFailed):
+            await self.store.write(*writes)
 
     async def finish(
         self, run: Run, outcome: Outcome, *also: Write, when: Conditions = (), step_count: int = 0
@@ -202,7 +212,7 @@ class Runs:
                 if (run := await self.get(run_id)) is None:
                     raise no_such_run()
                 steps = await self.steps(run_id, first_step) if run.step_count > first_step else []
-                first_step += len(steps)
+                first_step = steps[-1].seq + 1 if steps else first_step
                 yield run, steps
                 if run.has_ended:
                     return
@@ -228,7 +238,7 @@ class Runs:
 
     def _was_interrupted(self, run: Run) -> bool:
         lapses_ms = max(run.lease_ms, run.created_ms + milliseconds(self.settings.lease_seconds))
-        return run.kind in ("chat", "sync") and not run.has_ended and lapses_ms < self.now_ms()
+        return not run.resumable and not run.has_ended and lapses_ms < self.now_ms()
 
     async def _body(self, run_id: str, name: str) -> bytes:
         item = await self.store.get(part(run_id, name))

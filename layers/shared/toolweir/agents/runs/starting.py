@@ -1,4 +1,4 @@
-"""From a request to a stored run: the job, its first reservation, and its start."""
+"""From a request to a stored run: the job, its first reservation, its start and its cancel."""
 
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,11 +12,12 @@ from toolweir.access.holds import Ceiling
 from toolweir.agents import prompts
 from toolweir.agents.events import Emit
 from toolweir.agents.job import Findings, Job, Kind, Outcome
-from toolweir.agents.last_answer import LastAnswer
+from toolweir.agents.last_answer import LastAnswer, release_for
 from toolweir.agents.links import addresses_in
 from toolweir.agents.runs.items import Run
+from toolweir.agents.runs.lease import is_alive
 from toolweir.agents.runs.once import Once
-from toolweir.agents.runs.records import DAY_SECONDS
+from toolweir.agents.runs.records import CANCELLED, DAY_SECONDS
 from toolweir.agents.runs.working import failed, last_answer_for, raise_unless_completed, work
 from toolweir.agents.services import Services
 from toolweir.agents.tools.definitions import DELEGATION_TOOLS, WEB_TOOLS, roles_for
@@ -126,6 +127,14 @@ async def start_in_background(
                 await once.give_up(services.runs, job.id)
             raise
     return started.run
+
+
+async def cancel(services: Services, caller: Caller, run: Run) -> bool:
+    """False if the run had ended. Its worker, if it has one, sees this and releases its holds."""
+    was_cancelled = await services.runs.finish(run, CANCELLED)
+    if was_cancelled and not is_alive(run, services.runs.now_ms()):
+        await release_for(services.access.spending, caller, run.id)
+    return was_cancelled
 
 
 async def attend(

@@ -3,10 +3,9 @@
 import asyncio
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
-from dataclasses import asdict
+from functools import partial
 
 from toolweir.access.caller import Caller
-from toolweir.access.holds import Settled
 from toolweir.agents.budget import Budget
 from toolweir.agents.citations import check_citations
 from toolweir.agents.desk import Desk
@@ -22,7 +21,6 @@ from toolweir.agents.runs.records import CANCELLED
 from toolweir.agents.runs.steps import Step
 from toolweir.agents.services import Services
 from toolweir.errors import ApiError, as_api_error
-from toolweir.models.usage import Usage
 from toolweir.store.base import StoreUnavailable
 
 # The share of a run's time, up to a limit, that is kept for its last answer.
@@ -70,10 +68,8 @@ async def work(
     if lease is None:
         return None
 
-    async def count(usage: Usage, settled: Settled) -> None:
-        await runs.count(run, **asdict(usage), model_cost=settled.cost)
-
     async def answer() -> Outcome:
+        count = partial(runs.count_model_call, run)
         budget = Budget(services.access.spending, services.upstream, caller, job.ceiling, count)
         async with AsyncExitStack() as cleanup:
             if last_answer and run.in_background:

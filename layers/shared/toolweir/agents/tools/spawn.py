@@ -105,7 +105,7 @@ class Fanout:
         async with aclosing(runs.follow(run_id, cursor)) as changes:
             async for run, steps in changes:
                 if steps:
-                    cursor += len(steps)
+                    cursor = steps[-1].seq + 1
                     copies = [step.of_child(child.invocation.id, child.role) for step in steps]
                     await desk.lease.record(cursor_name, cursor, copies)
                 is_late = asyncio.get_running_loop().time() > desk.wrap_up_at

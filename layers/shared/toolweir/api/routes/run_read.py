@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from toolweir.agents.runs.items import Run
-from toolweir.agents.runs.records import CANCELLED
+from toolweir.agents.runs.starting import cancel
 from toolweir.agents.runs.views import (
     RunStats,
     RunSummary,
@@ -90,8 +90,9 @@ async def get_run_steps(request: Request) -> Response:
 @Documented({200: CancelledRun})
 async def cancel_run(request: Request) -> Response:
     """Stops a run, its model calls and its sub-agents."""
-    run = await _own_run(request)
-    if not await gateway_of(request).runs.finish(run, CANCELLED):
+    gateway, caller = gateway_of(request), await authenticate(request)
+    run = await gateway.runs.owned(caller.account, request.path_params["id"])
+    if not await cancel(gateway, caller, run):
         raise ApiError("not_found", "This run has already ended.")
     return json_reply(CancelledRun(id=run.id, status="cancelled"))
 
