@@ -15,9 +15,11 @@ from tests.support.upstream import (
     Say,
     calls,
     chat_body,
+    chunk,
     data_frames,
     deltas,
     spawn,
+    sse,
     streamed_text,
 )
 from toolweir.agents import prompts
@@ -64,6 +66,19 @@ def test_all_of_a_turns_calls_run_at_once_and_return_in_order(chat_gateway, upst
     assert response.headers["x-codai-cost-micro-usd"] == str(7 * 20)
     receipt = chat_gateway.get("/v1/receipt").json()
     assert (receipt["events"], receipt["tasks"]) == (7, 1)
+
+
+def test_a_wider_fanout_works_all_at_once(start_chat_gateway, upstream):
+    gate = threading.Event()
+
+    def child(asked):
+        if len(upstream.asked) == 7:
+            gate.set()
+        return Say("All here.", gate=gate)
+
+    upstream.play(calls(*(spawn(str(n)) for n in range(6))), "Done.", child=child)
+    chat(start_chat_gateway(agents={"fanout": 6}))
+    assert upstream.asked[-1].results == ["SUB-AGENT[researcher] RESULT:\nAll here."] * 6
 
 
 def test_a_child_has_its_roles_tier_tools_and_limit(start_chat_gateway, upstream):
@@ -122,6 +137,20 @@ def test_a_failed_or_refused_tool_is_a_result(start_chat_gateway, upstream, site
     assert errors(upstream.asked[-1]) == expected
 
 
+def test_an_empty_option_is_one_left_out(chat_gateway, upstream, site):
+    search = {"query": "q", "freshness": "", "lang": "", "published_after": "", "country": None}
+    fetch = {"url": site.page("/p", "A page.", "text/plain"), "offset": ""}
+    upstream.play(calls(("web_search", search), ("browser_fetch", fetch)), "Done.")
+    chat(chat_gateway)
+    assert errors(upstream.asked[-1]) == [None, None]
+
+
+def test_a_refusal_is_the_answer_if_it_is_text(chat_gateway, upstream):
+    for refusal, answer in [("No.", "No."), ({"why": "No."}, "")]:
+        upstream.play(lambda _, refusal=refusal: sse(chunk({"refusal": refusal}, "stop"), "[DONE]"))
+        assert chat(chat_gateway).json()["choices"][0]["message"]["content"] == answer
+
+
 def test_headers_and_settings_choose_the_tools(start_chat_gateway, upstream):
     roles = {"scout": {"enabled": False}, "Poet": {"description": "Rhymes.", "tools": []}}
     gateway = start_chat_gateway(agents={"roles": roles})
@@ -150,6 +179,13 @@ def test_when_time_runs_low_children_stop_and_the_parent_answers(start_chat_gate
     assert chat(gateway).json()["choices"][0]["message"]["content"] == "Best effort."
     assert errors(upstream.asked[-1]) == ["sub_agent_failed"] and not upstream.asked[-1].tools
     wait_until(lambda: upstream.open_streams == 0)
+
+
+def test_a_slow_model_is_asked_to_answer_while_it_still_can(start_chat_gateway, upstream):
+    slow_turn = calls(("nothing", {}), seconds=4.1)
+    upstream.script = lambda asked: slow_turn if asked.tools else "In time."
+    reply = chat(start_chat_gateway(agents={"reply_seconds": 12})).json()
+    assert (reply["choices"][0]["message"]["content"], len(upstream.asked)) == ("In time.", 2)
 
 
 def test_at_the_deadline_the_text_so_far_is_the_answer(start_chat_gateway, upstream):

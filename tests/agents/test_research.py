@@ -12,6 +12,7 @@ from tests.support.access import credit
 from tests.support.gateways import Operator, merged
 from tests.support.servers import wait_until
 from tests.support.upstream import Say, calls, spawn
+from toolweir.agents import prompts
 from toolweir.agents.job import Reading
 from toolweir.agents.research.report import cited
 
@@ -47,7 +48,7 @@ def test_a_report_cites_only_pages_that_were_read(chat_gateway, upstream, pages)
     )
     job = chat_gateway.codai().research.create("How high is the lake?", wait_s=55)
     assert job["report"] == (
-        "High [S2]. Cold [S1]. Blue, see this [S1] .\n\n## Sources\n\n"
+        "High [S2]. Cold [S1]. Blue, see this [S1].\n\n## Sources\n\n"
         f"- [S1] Lake 0: <{pages[0]}>\n- [S2] Lake 1: <{pages[1]}>\n"
     )
     assert job["sources"][1] == {"id": "S2", "title": "Lake 1", "url": pages[1]}
@@ -62,14 +63,29 @@ def test_a_report_cites_only_pages_that_were_read(chat_gateway, upstream, pages)
 @given(
     st.lists(
         st.sampled_from(
-            ["[", "]", "S", "s1", "1", "9", "S9", ", ", "-", "[S9]", "http://x.example "]
+            ["[", "]", "S", "s1", "1", "9", "S9", ", ", "-", "[S9]", "99999", "http://x.example "]
         )
     )
 )
 def test_no_text_keeps_a_mark_of_an_unread_page(parts):
     text = cited("".join(parts), [Reading(urls=["http://read.example"], title="t", text="")])
-    assert set(re.findall(r"\[S(\d{1,4})\]", text)) <= {"1"}
+    assert set(re.findall(r"\[S(\d+)\]", text)) <= {"1"}
     assert "x.example" not in text
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("So [S1 and S9].", "So [S1]."),
+        ("So [ s2,  S1 ].", "So [S2][S1]."),
+        ("So 【S1】 [S12345].", "So [S1]."),
+        ("So [S1-S9].", "So [S1][S2]."),
+        ("So (http://b.example), not <http://x.example>.", "So [S2], not."),
+    ],
+)
+def test_marks_as_models_write_them(written, kept):
+    sources = [Reading(urls=[f"http://{name}.example"], title="t", text="") for name in "ab"]
+    assert cited(written, sources) == kept
 
 
 def test_an_answer_is_valid_against_the_schema_or_the_job_fails(chat_gateway, upstream, pages):
@@ -82,15 +98,34 @@ def test_an_answer_is_valid_against_the_schema_or_the_job_fails(chat_gateway, up
     upstream.play(calls(fetch(pages[0])), "No JSON.")
     job = research(chat_gateway, output_schema=SCHEMA).json()
     assert job["status"] == "failed" and "JSON" in job["error"]["message"] and "sources" not in job
+    upstream.play(calls(fetch(pages[0])), '{"a":' * 220 + "1" + "}" * 220)
+    assert "nested" in research(chat_gateway, output_schema={}).json()["error"]["message"]
 
 
+def test_a_schema_may_refer_to_its_own_parts(chat_gateway, upstream, pages):
+    upstream.play(calls(fetch(pages[0])), '{"metres": "high"}', '{"metres": 2040}')
+    schema = {"$ref": "#/$defs/lake", "$defs": {"lake": SCHEMA}}
+    assert research(chat_gateway, output_schema=schema).json()["answer"] == {"metres": 2040}
+
+
+def test_at_its_ceiling_a_job_is_still_shown_its_sources(chat_gateway, upstream, site):
+    url = site.page("/long", "Words of a page.\n\n" * 2000, "text/plain")
+    reading = calls(("browser_fetch", {"url": url, "max_chars": 40_000}))
+    upstream.play(reading, "So [S1].")
+    job = research(chat_gateway, {"x-codai-max-cost-usd": "0.02"}).json()
+    assert job["report"].startswith("So [S1].") and len(upstream.asked) == 2
+    *_, page, sources, _ = upstream.asked[-1]["messages"]
+    assert page["content"].endswith(prompts.RESULT_CUT) and f"<{url}>" in sources["content"]
+
+
+@pytest.mark.parametrize("turns", [[calls(("web_search", {"query": "lake metres high"}))], []])
 def test_search_results_are_read_for_a_model_that_reads_none(
-    start_chat_gateway, upstream, site, pages
+    start_chat_gateway, upstream, site, pages, turns
 ):
     hits = [{"url": pages[2], "title": "Lake", "content": ""}]
     site.pages["/search"] = JSONResponse({"results": hits})
     gateway = start_chat_gateway(search={"sources": ["searxng"], "searxng": {"base_url": site.url}})
-    upstream.play(calls(("web_search", {"query": "lake metres high"})), "High [S1].")
+    upstream.play(*turns, "High [S1].")
     assert [source["url"] for source in research(gateway).json()["sources"]] == [pages[2]]
 
 
@@ -103,6 +138,18 @@ def test_the_scope_binds_children_too(chat_gateway, upstream, site, pages):
     only_one = research(chat_gateway, include_domains=[f"{site.host}/1"]).json()
     assert [source["url"] for source in only_one["sources"]] == [pages[1]]
     assert research(chat_gateway, published_after="2020-01").json()["status"] == "failed"
+
+
+@pytest.mark.full
+def test_the_scope_binds_a_browser(chat_gateway, upstream, site, pages):
+    opening = calls(*(("browser", {"action": "open", "target": url}) for url in pages))
+    upstream.play(
+        calls(spawn("a", "browser")), "So [S1].", child=lambda a: "Ok." if a.turn else opening
+    )
+    chat_gateway.key = chat_gateway.new_key(level="l4_browser")
+    scope = {"include_domains": [f"{site.host}/1", f"{site.host}/2"], "max_sources": 1}
+    job = chat_gateway.codai().research.run("How high?", time_budget_s=300, **scope)
+    assert [source["url"] for source in job["sources"]] == [pages[1]] and not site.hits("/0")
 
 
 def test_the_fee_is_for_a_job_that_is_done(start_chat_gateway, upstream, pages):
@@ -137,8 +184,12 @@ def test_idempotency_rules_and_bad_input(start_chat_gateway, upstream):
     assert research(gateway, key).json()["id"] == research(gateway, key, wait_s=0).json()["id"]
     assert research(gateway, key, max_sources=3).status_code == 409
     assert research(gateway, question="A closed matter").status_code == 403
-    remote = {"properties": {"a": {"$ref": "https://schemas.example/a"}}}
-    for schema in ({"type": "thing"}, {"type": "array"}, {"title": "x" * 17_000}, remote):
+    references = ("https://schemas.example/a", "#/none", "#none", "#/allOf/x", "#/title/x/y")
+    for schema in (
+        *({"type": "thing"}, {"type": "array"}, {"title": "x" * 17_000}),
+        {"pattern": "a{99999999999999}"},
+        *({"title": "t", "allOf": [{"$ref": reference}]} for reference in references),
+    ):
         assert "output_schema" in research(gateway, output_schema=schema).json()["error"]["message"]
     assert len(upstream.asked) == 1
 

@@ -9,7 +9,7 @@ from toolweir.agents.tools.result import Invocation, ToolResult
 from toolweir.agents.trimming import LEAST_BYTES, Turn, trimmed
 from toolweir.models.catalog import DEFAULT_OUTPUT_TOKENS, Route
 from toolweir.models.request import Json, token_limit
-from toolweir.models.sizing import CAUTIOUS_BYTES_PER_TOKEN, PromptSize
+from toolweir.models.sizing import CAUTIOUS_BYTES_PER_TOKEN, PromptSize, json_bytes
 from toolweir.models.tool_calls import new_call_id, parse_arguments
 
 # Calls past this many in one reply get no result at all.
@@ -58,15 +58,22 @@ class Conversation:
         return self._body(fields, _noted(briefing), None)
 
     def closing_body(self, briefing: str = "", max_bytes: int | None = None) -> Json:
-        """Without tools. `max_bytes` bounds what the turns add beyond `shortest_closing_body`."""
-        ending = [*_noted(briefing), *([_ANSWER_NOW] if self._job.tools else [])]
-        room = None if max_bytes is None else LEAST_BYTES + max_bytes
+        """Without tools. `max_bytes` bounds what is added to `shortest_closing_body`.
+
+        The briefing comes before the turns: a report can do without them, but not its sources.
+        """
+        notes, room = _noted(briefing), None
+        if max_bytes is not None:
+            notes = notes if json_bytes(notes) <= max_bytes else []
+            room = LEAST_BYTES + max_bytes - (json_bytes(notes) if notes else 0)
+        ending = [*notes, *([_ANSWER_NOW] if self._job.tools else [])]
         return self._body(_without_tools(self._job), ending, room)
 
     def read(self, answered: Answered, tools_were_offered: bool) -> Said:
         choice = answered.reply.first
         others = {name: v for name, v in choice.others.items() if name not in _NOT_SENT_BACK}
-        text = choice.content or choice.others.get("refusal")
+        refusal = choice.others.get("refusal")
+        text = choice.content or (refusal if isinstance(refusal, str) else None)
         message: Json = {**others, "role": "assistant", "content": text}
         if tools_were_offered and choice.calls:
             used = {entry.get("tool_call_id") for turn in self.turns for entry in turn}

@@ -5,7 +5,6 @@ import contextvars
 import logging
 from collections.abc import Sequence
 
-from toolweir.agents.dispatch import CHILDREN_AT_ONCE
 from toolweir.agents.racing import all_of, stop
 from toolweir.agents.runs.workers import work_child, work_run
 from toolweir.agents.services import Services
@@ -21,14 +20,11 @@ class InProcessDispatcher:
         self._runs: dict[str, asyncio.Task[None]] = {}
 
     async def run_children(self, name: str, child_ids: Sequence[str]) -> None:
-        places = asyncio.Semaphore(CHILDREN_AT_ONCE)
-
         async def run(child_id: str) -> None:
-            async with places:
-                try:
-                    await work_child(self._services, child_id)
-                except Exception:
-                    log.exception("a child of %s failed", name)
+            try:
+                await work_child(self._services, child_id)
+            except Exception:
+                log.exception("a child of %s failed", name)
 
         await all_of(map(run, child_ids))
 

@@ -43,6 +43,7 @@ class Agent:
         self._transcript: list[str] = []
         self._turn_text: list[str] = []
         self._upstream_model = ""
+        self._turn_seconds = _SHORTEST_TURN_SECONDS
 
     async def run(self) -> Outcome:
         try:
@@ -84,29 +85,35 @@ class Agent:
 
     async def _take_turn(self, turn: int) -> Said:
         desk, started = self._desk, time.monotonic()
-        has_time = asyncio.get_running_loop().time() < desk.wrap_up_at - _SHORTEST_TURN_SECONDS
         said = None
-        if desk.job.tools and has_time and turn < desk.job.max_steps - 1:
+        if desk.job.tools and self._has_time_for_tools() and turn < desk.job.max_steps - 1:
             with suppress(OutOfMoney):
                 body = self.conversation.working_body(self._briefing())
                 said = await self._said(self._call(str(turn), body))
         said = said or await self._answer_now()
+        seconds = time.monotonic() - started
+        self._turn_seconds = max(seconds, _SHORTEST_TURN_SECONDS)
         steps = [call_step(invocation) for invocation in said.invocations(turn)]
         if steps and said.text.strip():
-            latency_ms = int((time.monotonic() - started) * 1000)
-            steps.insert(0, Step("plan", said.text, latency_ms=latency_ms))
+            steps.insert(0, Step("plan", said.text, latency_ms=int(seconds * 1000)))
         await desk.lease.record(str(turn), said.model_dump(), steps)
         return said
 
+    def _has_time_for_tools(self) -> bool:
+        """Whether a turn as slow as the last leaves time for its tools, and for an answer."""
+        ends_at = asyncio.get_running_loop().time() + self._turn_seconds
+        return ends_at < min(self._desk.wrap_up_at, self._desk.deadline - self._turn_seconds)
+
     async def _answer_now(self) -> Said:
-        call = self._call("last", self.conversation.closing_body(self._briefing()))
+        briefing = self._briefing()
+        call = self._call("last", self.conversation.closing_body(briefing))
         if self._last_answer is None:
             return await self._said(call)
         call = replace(call, id=self._last_answer.id, takes_slot=True)
         try:
             return await self._said(call)
         except OutOfMoney:
-            body = self.conversation.closing_body(max_bytes=self._last_answer.bytes_paid_for())
+            body = self.conversation.closing_body(briefing, self._last_answer.bytes_paid_for())
             return await self._said(replace(call, body=body))
 
     def _call(self, name: str, body: Json) -> Call:

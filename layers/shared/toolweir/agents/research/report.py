@@ -6,9 +6,14 @@ from collections.abc import Sequence
 from toolweir.agents.job import Reading
 from toolweir.agents.links import links_in, page_key
 
-_MARK = r"S\s?\d{1,4}"
-_CITATION = re.compile(rf"( ?)\[({_MARK}(?:\s?[,;–-]\s?(?:{_MARK}|\d{{1,4}}))*)\]", re.IGNORECASE)
-_NUMBERS = re.compile(r"(\d+)(?:\s?[–-]\s?[Ss]?\s?(\d+))?")
+_MARK = r"S\s?\d++"
+_CITATION = re.compile(
+    rf"( ?)[\[【] ?({_MARK}(?:(?:[\s,;&–-]|and){{1,7}}(?:{_MARK}|\d++))*+) ?[\]】]", re.IGNORECASE
+)
+# No source has a longer number.
+_NUMBERS = re.compile(r"\b[Ss]?(\d{1,4})(?:\s?[–-]\s?[Ss]?\s?(\d{1,4}))?\b")
+# Stands for a link that goes, until the marks are checked.
+_NO_SOURCE = "[S0]"
 _LIST_HEADING = re.compile(
     r"^[#* ]{0,9}(?:sources?|references|surse|referințe|bibliografie)[:* ]{0,6}$",
     re.IGNORECASE | re.MULTILINE,
@@ -39,8 +44,11 @@ def cited(text: str, sources: Sequence[Reading]) -> str:
     for link in reversed(list(links_in(text))):
         number, label = numbers.get(page_key(link.url)), link.label or ""
         label = "" if re.fullmatch(_MARK, label, re.IGNORECASE) or "://" in label else label
-        mark = f"[S{number}]" if number else ""
-        text = text[: link.start] + f"{label} {mark}".strip() + text[link.end :]
+        mark = f"[S{number}]" if number else _NO_SOURCE
+        before, after = text[: link.start], text[link.end :]
+        if before[-1:] + after[:1] in ("()", "<>") and not label:
+            before, after = before[:-1], after[1:]
+        text = before + f"{label} {mark}".strip() + after
 
     def checked(citation: re.Match[str]) -> str:
         named = (

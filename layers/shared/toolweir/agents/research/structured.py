@@ -9,6 +9,7 @@ import orjson
 
 # A schema's patterns and references can take for ever, so validation has a process of its own.
 VALIDATION_SECONDS = 10
+MAX_ANSWER_DEPTH = 64
 _MAX_PROBLEM_CHARS = 500
 
 
@@ -24,8 +25,11 @@ def schema_problem(schema: dict[str, Any]) -> str | None:
         return f"is not a JSON Schema: {error.message[:_MAX_PROBLEM_CHARS]}"
     except RecursionError:
         return "is nested too deeply"
-    if any(not reference.startswith("#") for reference in _references(schema)):
-        return "may refer only to its own parts"
+    except OverflowError:
+        return "has a pattern that repeats too often"
+    for reference in _references(schema):
+        if not _is_own_part(schema, reference):
+            return f"may refer only to its own parts, not to {reference[:_MAX_PROBLEM_CHARS]}"
     types = schema.get("type", "object")
     return None if "object" in types else "must describe an object"
 
@@ -40,6 +44,8 @@ def json_object_in(text: str) -> dict[str, Any] | None:
 
 
 async def answer_problem(answer: dict[str, Any], schema: dict[str, Any]) -> str | None:
+    if _is_deeper(answer, MAX_ANSWER_DEPTH):
+        return f"it is nested more than {MAX_ANSWER_DEPTH} deep"
     program = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as m; m.validate_input()"
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
@@ -71,6 +77,27 @@ def validate_input() -> None:
     validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     if error := best_match(validator.iter_errors(answer)):
         sys.stdout.buffer.write(f"at {error.json_path}: {error.message}".encode())
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    elements = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_is_deeper(element, depth - 1) for element in elements)
+
+
+def _is_own_part(schema: dict[str, Any], reference: str) -> bool:
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    try:
+        Registry().resolver_with_root(root).lookup(reference)
+    # A pointer that runs into a list or a plain value raises more than Unresolvable.
+    except (Unresolvable, ValueError, TypeError, AttributeError):
+        return False
+    return True
 
 
 def _references(value: Any) -> Iterator[str]:

@@ -8,14 +8,16 @@ from toolweir.agents.last_answer import LastAnswer
 from toolweir.agents.loop import Agent
 from toolweir.agents.research.report import cited, has_citation, source_lines, sources_of
 from toolweir.agents.research.structured import answer_problem, json_object_in
-from toolweir.agents.tools.result import Invocation
+from toolweir.agents.tools.result import Invocation, ToolResult
 from toolweir.agents.tools.turn import call_step, run_turn
 from toolweir.errors import ApiError
 from toolweir.models.request import Json
 
 REPAIRS = 2
-# Read for a model that searched and then answered from the snippets alone.
+# Read for a model that answered from snippets, or from memory.
 PAGES_READ_UNASKED = 3
+# The most that both a query and a focus may have.
+_QUESTION_CHARS = 300
 
 
 async def research(desk: Desk, last_answer: LastAnswer | None) -> Outcome:
@@ -46,21 +48,26 @@ def _briefing(desk: Desk) -> str:
 
 
 async def _read_search_results(desk: Desk) -> str:
+    question = desk.job.task[:_QUESTION_CHARS]
+    if not desk.provenance.readings:
+        await _call_unasked(desk, "web_search", [{"query": question}])
     found = list(dict.fromkeys(reading.urls[0] for reading in desk.provenance.readings))
-    focus = desk.job.task[:300]
-    invocations = [
-        Invocation(
-            f"read_{number}", "browser_fetch", {"url": url, "focus": focus}, f"read.{number}"
-        )
-        for number, url in enumerate(found[:PAGES_READ_UNASKED])
-    ]
-    if not desk.lease.recall("read"):
-        await desk.lease.record("read", True, [call_step(call) for call in invocations])
-    results = await run_turn(desk, desk.job.max_steps, invocations)
+    fetches = [{"url": url, "focus": question} for url in found[:PAGES_READ_UNASKED]]
+    results = await _call_unasked(desk, "browser_fetch", fetches)
     if not _sources(desk):
         raise ApiError("upstream_error", "No page could be read, so there is nothing to cite.")
     pages = "\n".join(result.content for result in results if not result.error)
     return prompts.PAGES_READ.format(pages=pages)
+
+
+async def _call_unasked(desk: Desk, tool: str, calls: list[Json]) -> list[ToolResult]:
+    invocations = [
+        Invocation(f"{tool}_{number}", tool, arguments, f"{tool}.{number}")
+        for number, arguments in enumerate(calls)
+    ]
+    if not desk.lease.recall(tool):
+        await desk.lease.record(tool, True, [call_step(call) for call in invocations])
+    return await run_turn(desk, desk.job.max_steps, invocations)
 
 
 async def _checked(desk: Desk, text: str) -> Json | str:

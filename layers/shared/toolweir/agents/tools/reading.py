@@ -4,14 +4,11 @@ from toolweir.access.holds import Charge
 from toolweir.agents.desk import Desk
 from toolweir.agents.job import Findings, Reading
 from toolweir.agents.links import links_in
-from toolweir.agents.tools.result import Invocation, ToolError, ToolResult, from_the_web
-from toolweir.fetch.urls import parse_url
+from toolweir.agents.tools.bounds import admit_page, permitted_url
+from toolweir.agents.tools.result import Invocation, ToolResult, from_the_web
 from toolweir.fetch.wire import FetchRequest
 from toolweir.models.request import Json
-from toolweir.search.scopes import within
 from toolweir.search.wire import SearchReply, SearchRequest
-from toolweir.store.base import Compare, ConditionFailed
-from toolweir.store.cache import digest
 from toolweir.wire import parse
 
 _RESULT_FIELDS = ("title", "url", "snippet", "content", "published_at")
@@ -21,7 +18,8 @@ _PAGE_FIELDS = ("final_url", "title", "published_at", "content", "truncated", "n
 async def web_search(desk: Desk, invocation: Invocation, arguments: Json) -> ToolResult:
     scope = desk.job.scope.model_dump(exclude={"max_pages"}, exclude_defaults=True)
     # Google's answers may be shown only to a person, and never used to choose pages.
-    request = parse(SearchRequest, {**arguments, **scope, "mode": "codai", "fallback": "off"})
+    fixed = {**scope, "mode": "codai", "fallback": "off"}
+    request = parse(SearchRequest, _filled_in(arguments) | fixed)
     reply = await desk.services.web.search(desk.caller, request, await _charge(desk, invocation))
     results = reply.results if isinstance(reply, SearchReply) else []
     readings = [
@@ -33,16 +31,11 @@ async def web_search(desk: Desk, invocation: Invocation, arguments: Json) -> Too
 
 
 async def browser_fetch(desk: Desk, invocation: Invocation, arguments: Json) -> ToolResult:
-    request = parse(FetchRequest, arguments)
-    request = request.model_copy(update={"url": seen_url(desk, request.url)})
-    _check_domain(desk, request.url)
+    request = parse(FetchRequest, _filled_in(arguments))
+    request = request.model_copy(update={"url": permitted_url(desk, request.url)})
     fetched = await desk.services.web.fetch(desk.caller, request, await _charge(desk, invocation))
     reply, document = fetched.reply, fetched.document
-    _check_domain(desk, reply.final_url)
-    earliest = desk.job.scope.published_after
-    if earliest and (document.page.published_at or "") < earliest:
-        raise ToolError("out_of_scope", f"The page is undated, or from before {earliest}.")
-    await _count_page(desk, reply.final_url)
+    await admit_page(desk, reply.final_url, document.page.published_at)
     reading = Reading(
         urls=list(dict.fromkeys([reply.final_url, *document.hops, request.url])),
         title=reply.title or reply.final_url,
@@ -51,14 +44,6 @@ async def browser_fetch(desk: Desk, invocation: Invocation, arguments: Json) -> 
     links = [*document.page.links, *(link.url for link in links_in(reply.content))]
     findings = Findings(links=list(dict.fromkeys(links)), readings=[reading])
     return from_the_web(_picked(reply.to_wire(), _PAGE_FIELDS), findings)
-
-
-def seen_url(desk: Desk, url: str) -> str:
-    if not desk.services.settings.agents.only_seen_urls:
-        return url
-    if permitted := desk.provenance.permitted(url):
-        return permitted
-    raise ToolError("url_not_seen", "It came from neither the caller, a search nor a page.")
 
 
 async def _charge(desk: Desk, invocation: Invocation) -> Charge:
@@ -71,23 +56,9 @@ async def _charge(desk: Desk, invocation: Invocation) -> Charge:
     )
 
 
-def _check_domain(desk: Desk, url: str) -> None:
-    domains = desk.job.scope.include_domains
-    if domains and not any(within(parse_url(url).url, domain) for domain in domains):
-        raise ToolError("out_of_scope", "The page is outside include_domains.")
-
-
-async def _count_page(desk: Desk, url: str) -> None:
-    """A page counts once toward the limit, whoever reads it and however often."""
-    if (limit := desk.job.scope.max_pages) is None:
-        return
-    page = f"page:{digest(url)[:12]}"
-    is_new_with_room = [Compare(page, "==", 0), Compare("pages", "<=", limit - 1)]
-    try:
-        await desk.services.runs.count(desk.lease.run, is_new_with_room, pages=1, **{page: 1})
-    except ConditionFailed as refusal:
-        if not any(totals and totals.get(page) for totals in refusal.failed.values()):
-            raise ToolError("max_sources_reached") from None
+def _filled_in(arguments: Json) -> Json:
+    """Models often send an empty string for an option that they do not want."""
+    return {name: value for name, value in arguments.items() if value != ""}
 
 
 def _picked(fields: Json, names: tuple[str, ...]) -> Json:

@@ -12,7 +12,7 @@ from toolweir.agents.desk import Desk
 from toolweir.agents.job import Findings, Reading
 from toolweir.agents.links import links_in
 from toolweir.agents.sandboxes.base import Action, Browser, Shell
-from toolweir.agents.tools.reading import seen_url
+from toolweir.agents.tools.bounds import admit_page, permitted_url
 from toolweir.agents.tools.result import Invocation, ToolResult, as_json, from_the_web
 from toolweir.models.request import Json
 from toolweir.money import to_micro
@@ -42,10 +42,11 @@ async def browser(desk: Desk, invocation: Invocation, arguments: Json) -> ToolRe
     asked = parse(BrowserAction, arguments)
     target = None if asked.target is None else str(asked.target)
     if asked.action == "open" and target:
-        target = seen_url(desk, target)
+        target = permitted_url(desk, target)
     async with desk.sandbox_turn:
         sandbox: Browser = await _opened(desk, "browser")
         page = await sandbox.act(asked.action, target, asked.text)
+    await admit_page(desk, page.url, None)
     links = [*page.links, *(link.url for link in links_in(page.text))]
     reading = Reading(urls=[page.url], title=page.title or page.url, text=page.text)
     shown = {"url": page.url, "title": page.title, "content": page.text}

@@ -10,6 +10,7 @@ from importlib import import_module
 from toolweir.access.holds import CeilingReached
 from toolweir.agents.budget import OutOfMoney
 from toolweir.agents.desk import Desk
+from toolweir.agents.job import Findings
 from toolweir.agents.racing import all_of
 from toolweir.agents.runs.lease import LeaseLost
 from toolweir.agents.runs.steps import Step
@@ -49,7 +50,7 @@ async def run_turn(desk: Desk, turn: int, invocations: Sequence[Invocation]) -> 
         if isinstance(plan, Child):
             result = await spawned.result_of(plan)
         else:
-            result = plan or await attempt(desk, invocation)
+            result = plan or await _attempt(desk, invocation)
         step = _observation(invocation, result, int((time.monotonic() - started) * 1000))
         await desk.lease.record(invocation.place, result.model_dump(), [step])
         return result
@@ -97,7 +98,7 @@ def _plan(desk: Desk, invocation: Invocation, counts: Counter[str]) -> ToolResul
     return failure("invalid_arguments") if invocation.arguments is None else None
 
 
-async def attempt(desk: Desk, invocation: Invocation) -> ToolResult:
+async def _attempt(desk: Desk, invocation: Invocation) -> ToolResult:
     """Runs one tool. Its failure is a result; only the run's own failures are raised."""
     module = import_module(f"toolweir.agents.tools.{_MODULES[invocation.tool]}")
     try:
@@ -117,7 +118,9 @@ async def attempt(desk: Desk, invocation: Invocation) -> ToolResult:
         return failure("invalid_arguments" if has_bad_fields else error.code, error.message)
     except SandboxFailed as error:
         content = as_json({"error": error.code, "message": str(error)})
-        return ToolResult(content=content, error=error.code, reason=str(error))
+        # A page chooses the words of its script's error, and the address that it redirects to.
+        findings = Findings(untrusted=invocation.tool == "browser")
+        return ToolResult(content=content, error=error.code, reason=str(error), findings=findings)
     except TimeoutError:
         return failure("out_of_time")
     except Exception:
