@@ -57,13 +57,13 @@ def test_a_running_gateway_finds_what_another_process_adds(operator, site, start
             for hit in gateway.post("/v1/tools/search", {"query": query}).json()["results"]
         ]
 
-    assert urls("bees") == []
     for name in ("ants", "moths"):
+        assert urls(name) == []
         url = site.page(f"/{name}", article(name))
-        edition = gateway.gateway.index.edition()
         operator.json("index", "add", url)
-        assert gateway.gateway.index.edition() != edition
         assert urls(name) == [url]
+    operator.json("index", "remove", url)
+    assert urls("moths") == []
 
 
 def test_a_page_that_a_caller_fetched_is_not_indexed(operator, site, start_gateway, tmp_path):

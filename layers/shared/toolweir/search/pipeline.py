@@ -46,7 +46,7 @@ class Pipeline:
 
     async def answer(self, owner: str, query: Query, needed: int, allows: Allows) -> SearchReply:
         started = time.monotonic()
-        key = self._cache.key(owner, query, needed)
+        key = self._cache.key(owner, query, needed, self._index.edition())
         reply = await self._cache.get(key, allows)
         if reply is None:
             reply = await self._search(key, query, needed, allows, started)

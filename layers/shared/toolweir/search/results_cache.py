@@ -22,14 +22,14 @@ class ResultsCache:
         self._cache = Cache(store, "search")
         self._setup = setup
 
-    def key(self, owner: str, query: Query, needed: int) -> str:
+    def key(self, owner: str, query: Query, needed: int, index_edition: int) -> str:
         asked = asdict(query) | {
             "now": None,
             "text": query.text.lower(),
             "include_domains": sorted(query.include_domains),
             "exclude_domains": sorted(query.exclude_domains),
         }
-        return digest(owner, self._setup, asked, needed)
+        return digest(owner, self._setup, asked, needed, index_edition)
 
     async def get(self, key: str, allows: Allows) -> SearchReply | None:
         """An answer that today's rules would change is a miss, so that others fill its place."""
