@@ -42,6 +42,22 @@ def test_a_snippet_is_more_than_a_heading():
     )
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "Where grey herons nest\n\n",
+        "Home > Birds\n\nWhere grey herons nest\n\nWhere Grey Herons Nest\n\n",
+        "Where grey herons nest . ",
+    ],
+)
+@pytest.mark.parametrize("title", ["Where grey herons nest", "Where grey herons nest | Bird Atlas"])
+def test_a_snippet_does_not_repeat_the_title(title, opening):
+    body = "Colonies are built high in old trees, and a heron returns to its own each spring."
+    assert choose_snippet("", title, opening + body, "herons nest") == body
+    assert choose_snippet(f"{title} {title}", title, opening + body, "herons nest") == body
+    assert choose_snippet("", title, opening, "herons nest") == opening.strip()
+
+
 def test_words_scattered_over_a_changed_page_do_not_make_it_relevant():
     wanted, filler = {"heron", "colony"}, ["other"] * 300
     assert not is_about(wanted, (), ["heron", *filler, "colony"], intact=False)

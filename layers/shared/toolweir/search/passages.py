@@ -14,6 +14,9 @@ _MAX_CLAIM_CHARS = 2000
 # Web providers put a date before a snippet, and join its pieces with dots.
 _JOINT = re.compile(r"\.{3,}|…|\s·\s|^.{0,20}\d{4}\s+[—–-]\s")
 _WORD = re.compile(r"\S+")
+_LINE_OR_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|(?=\n))")
+_OPENING_CHARS = 700
+_LONGEST_CRUMB = 30
 
 
 def confirmed(claim: str, text: str) -> str:
@@ -31,14 +34,23 @@ def confirmed(claim: str, text: str) -> str:
 
 def choose_snippet(quoted: str, title: str, text: str, topic: str) -> str:
     """The source's own choice if it says something on the topic, else the page's best passage."""
-    on_topic = not set(roots(topic)).isdisjoint(roots(quoted))
-    if on_topic and len(quoted) >= _SHORTEST_PIECE:
+    titled, said = set(roots(title)), set(roots(quoted))
+    if len(quoted) >= _SHORTEST_PIECE and said & set(roots(topic)) and not said <= titled:
         return quoted
-    # The heading matches best of all, and tells the reader nothing that the title has not.
-    heading, _, body = text.strip().partition("\n")
-    if body and roots(heading) == roots(title):
-        text = body
-    return excerpt(text, topic, PASSAGE_CHARS)
+    return excerpt(_past_the_title(text, titled), topic, PASSAGE_CHARS)
+
+
+def _past_the_title(text: str, titled: set[str]) -> str:
+    """A headline matches best of all, and tells the reader nothing that the title has not."""
+    start = 0
+    for line in _LINE_OR_SENTENCE.finditer(text, 0, _OPENING_CHARS):
+        said = set(roots(line[0]))
+        # Only crumbs and datelines are passed over to reach it.
+        if said <= titled and 2 * len(said) >= len(titled) > 0:
+            start = line.end()
+        elif len(line[0]) > _LONGEST_CRUMB:
+            break
+    return text[start:] if text[start:].strip() else text
 
 
 def excerpt(text: str, topic: str, max_chars: int) -> str:
