@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import uvloop
 
-from tests.support.hostile import ARTICLE, GROWING, SENTENCE
+from tests.support.hostile import ARTICLE, GROWING, SENTENCE, reopened_formatting
 from tests.support.servers import wait_until
 from toolweir.errors import ApiError
 from toolweir.fetch.download import Download
@@ -90,9 +90,16 @@ async def test_a_page_past_the_memory_limit_is_a_502_and_harms_no_other(workers,
     in_use = int(Path(f"/proc/{pid}/statm").read_text().split()[0]) * resource.getpagesize()
     resource.prlimit(pid, resource.RLIMIT_AS, (in_use + 6 * 2**20,) * 2)
     with pytest.raises(ApiError) as caught:
-        await workers.extract(page(GROWING["table"][1](3_000_000)))
+        await workers.extract(page(GROWING["CSV"][1](3_000_000), "text/csv"))
     assert (caught.value.status, caught.value.details["reason"]) == (502, "too_complex")
     assert (await workers.extract(page())).title == "Flood"
+
+
+@on_linux
+async def test_a_page_whose_tree_outgrows_the_memory_limit_is_read_in_part(workers):
+    body = f"<title>Flood</title><p>{SENTENCE}".encode() + reopened_formatting(160_000)
+    top = await workers.extract(page(body))
+    assert top.truncated and top.title == "Flood" and top.text.startswith(SENTENCE.strip())
 
 
 @on_linux

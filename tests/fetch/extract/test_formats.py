@@ -107,3 +107,12 @@ def test_an_unreadable_pdf(reason, body):
     with pytest.raises(Unreadable) as caught:
         read(body, "application/pdf")
     assert caught.value.reason == reason
+
+
+def test_running_out_of_memory_is_not_blamed_on_the_pdf(monkeypatch):
+    def exhaust(page):
+        raise MemoryError
+
+    monkeypatch.setattr("pypdf.PageObject.extract_text", exhaust)
+    with pytest.raises(MemoryError):
+        read(pdf(["Text"]), "application/pdf")

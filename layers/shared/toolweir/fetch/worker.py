@@ -12,7 +12,7 @@ import time
 from dataclasses import asdict, replace
 from typing import IO, Any
 
-from toolweir.fetch.extract.result import Unreadable
+from toolweir.fetch.extract.result import Extracted, Unreadable
 
 # With the gateway beside it, one page then stays under 300 MB.
 MAX_MEMORY_BYTES = 208 * 2**20
@@ -20,6 +20,8 @@ MAX_JOB_SECONDS = 10
 MAX_CONTENT_CHARS = 4 * 2**20
 # A page that took this much CPU leaves a large heap behind, which a fresh worker gives back.
 SPENT_AFTER_SECONDS = 0.5
+_SHRINKING = 8
+_SMALLEST_PART_BYTES = 2**14
 TOO_COMPLEX = "The page takes more time or memory to read than a page may."
 
 
@@ -58,15 +60,14 @@ def main() -> None:
 
 
 def _answer(body: bytes, arguments: dict[str, Any]) -> bytes:
-    from toolweir.fetch.extract.formats import extract
-
     started = time.process_time()
     try:
-        page = extract(body, **arguments)
+        page = _as_much_as_fits(body, arguments)
         if max(len(page.markdown), len(page.text)) > MAX_CONTENT_CHARS:
             markdown, text = page.markdown[:MAX_CONTENT_CHARS], page.text[:MAX_CONTENT_CHARS]
             page = replace(page, markdown=markdown, text=text, truncated=True)
-        return _encode(page=asdict(page), spent=time.process_time() - started > SPENT_AFTER_SECONDS)
+        spent = page.truncated or time.process_time() - started > SPENT_AFTER_SECONDS
+        return _encode(page=asdict(page), spent=spent)
     except Unreadable as error:
         spent = time.process_time() - started > SPENT_AFTER_SECONDS
         return _encode(reason=error.reason, message=str(error), spent=spent)
@@ -76,6 +77,21 @@ def _answer(body: bytes, arguments: dict[str, Any]) -> bytes:
         logging.getLogger(__name__).exception("extraction failed")
         return _encode(reason="unparsable", message="The page could not be parsed.", spent=True)
     return _encode(reason="too_complex", message=TOO_COMPLEX, spent=True)
+
+
+def _as_much_as_fits(body: bytes, arguments: dict[str, Any]) -> Extracted:
+    """Markup can build a tree hundreds of times its size; then the top of the page is read."""
+    from toolweir.fetch.extract.formats import extract
+
+    part = body
+    while True:
+        try:
+            page = extract(part, **arguments)
+            return page if part is body else replace(page, truncated=True)
+        except MemoryError:
+            if "html" not in arguments["content_type"] or len(part) < _SMALLEST_PART_BYTES:
+                raise
+        part = part[: len(part) // _SHRINKING]
 
 
 def _encode(**answer: object) -> bytes:

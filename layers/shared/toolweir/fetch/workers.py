@@ -40,6 +40,7 @@ class Workers:
         self._threads = ThreadPoolExecutor(2 * limit, "toolweir-extract")
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
+        self._retired: set[_Worker] = set()
 
     def prepare(self) -> None:
         """Starts the first worker, so that it loads while a page downloads."""
@@ -58,7 +59,7 @@ class Workers:
         raise failed(answer["reason"], answer["message"], url=download.final_url)
 
     async def close(self) -> None:
-        workers, self._idle = [*self._idle, *self._busy], []
+        workers, self._idle = [*self._idle, *self._busy, *self._retired], []
         await asyncio.gather(*(asyncio.to_thread(worker.stop) for worker in workers))
 
     async def _ask_a_worker(self, download: Download) -> dict[str, Any]:
@@ -83,7 +84,7 @@ class Workers:
 
     def _take(self) -> "_Worker":
         while self._idle and not self._idle[-1].is_ready:
-            self._threads.submit(self._idle.pop().stop)
+            self._retire(self._idle.pop())
         worker = self._idle.pop() if self._idle else _Worker()
         worker.is_fit = False
         self._busy.add(worker)
@@ -94,7 +95,11 @@ class Workers:
         if worker.is_ready and len(self._idle) <= self._kept:
             self._idle.append(worker)
         else:
-            self._threads.submit(worker.stop)
+            self._retire(worker)
+
+    def _retire(self, worker: "_Worker") -> None:
+        self._retired.add(worker)
+        self._threads.submit(worker.stop).add_done_callback(lambda _: self._retired.remove(worker))
 
 
 class _Worker:

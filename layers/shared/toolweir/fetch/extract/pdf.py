@@ -32,6 +32,8 @@ def read_pdf(body: bytes) -> Extracted:
         )
     except FileNotDecryptedError as error:
         raise Unreadable("encrypted_pdf") from error
+    except MemoryError:
+        raise  # the worker's limit, and no fault of the file
     except Exception as error:  # a damaged file can fail anywhere in pypdf, with any exception
         raise Unreadable("broken_pdf") from error
     if scanned:
