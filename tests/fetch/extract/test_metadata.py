@@ -45,6 +45,8 @@ def test_a_page_that_says_nothing_of_itself(data):
         *("March 4, 2021", "4th Mar. 2021", "4 MARTIE 2021", "4. März 2021", "04.03.2021"),
         *("2021-03-04", "3/4/2021", "2021年3月4日", "4 de marzo de 2021"),
         "<time datetime='2021-03-04T10:00Z'>long ago</time>",
+        "<span class=date>4 March 2021</span> <a class=comments href=#c>12</a>",
+        f"Sulina, 4 March 2021 - {prose(1, 8)}",
         "Updated 9 May 2022 | Published 4 March 2021",
         "Last updated: May 9, 2022</p><p>Posted on March 4, 2021",
     ],
@@ -62,6 +64,7 @@ def test_the_language_settles_the_order_of_day_and_month():
     [
         f"<h1>Weirs</h1>{BODY}<footer>© 2021. Page generated 4 March 2021</footer>",
         f"<h1>Weirs</h1><p>The gate was built on 4 March 2021 by the town.</p>{BODY}",
+        f"<h1>Weirs</h1><p>On 4 March 2021 the gate broke. {prose(1, 8)}</p>{BODY}",
         f"<h1>Weirs</h1><p>Offer valid until 4 March 2021</p>{BODY}",
         f"<h1>Weirs</h1><p>Version 1.2.20</p><p>31 February 2021</p><p>1 May 2099</p>{BODY}",
         "<h1>Levels</h1><table><tr><td>2021-03-04<td>3<tr><td>2021-03-05<td>4</table>",

@@ -23,7 +23,7 @@ _MARKED = '[itemprop~="datePublished"], [property$="datePublished"], time[pubdat
 
 _SAYS_PUBLISHED = re.compile(
     r"(?:publi|posted|written|created|asked|released|veroffentlicht|erstellt|geschrieben|gepostet"
-    r"|verfasst|erschienen|postat|\bdate:|\bdatum|\bdata:)[^.]{0,40}$"
+    r"|verfasst|erschienen|postat|\bdate:|^date $|\bdatum|\bdata:)[^.]{0,40}$"
 )
 _SAYS_MODIFIED = re.compile(
     r"(?:updat|modifi|edited|revis|reviewed|aktualisier|geandert|anderung|bearbeitet|actualiz"
@@ -35,6 +35,10 @@ _SAYS_OTHER = re.compile(
 )
 _DATELINE = roles("date", "meta", "author")
 _ELSEWHERE = roles("comment", "related", "review", "nav_tag", "aside_tag", "sidebar", "consent")
+_OTHER_STORIES = roles("related", "nav_tag")
+_PLACE = re.compile(r"[\w/ -]{2,25}(?:, \(?| \()")
+_BESIDE_HEADLINE = 2
+_LONGEST_DATE = len("30. September 2020")
 _LONGEST_DATELINE = 200
 _LONGEST_LONE_LINE = 100
 _MAX_SEARCHED = 2000
@@ -114,7 +118,10 @@ def _datelines(story: Story, month_first: bool) -> Iterator[tuple[float, date, b
     for (index, block, found), shape in zip(dated, shapes, strict=True):
         near = story.roles_near(block)
         score = story.closeness(index) + bool(near & _DATELINE) + (len(block.text) < 60) * 0.5
-        score -= 2.5 * bool(near & _ELSEWHERE) + (len(block.text) > _LONGEST_DATELINE)
+        at_headline = abs(index - story.headline) <= _BESIDE_HEADLINE
+        # A byline often counts the comments, or is set beside the text.
+        is_byline = at_headline and near & _DATELINE and not near & _OTHER_STORIES
+        score -= 2.5 * bool(near & _ELSEWHERE and not is_byline)
         score -= 2 * (block.kind in (Kind.ROW, Kind.CODE))
         score -= 1.5 * (shapes.count(shape) > 3 and not near & roles("post"))
         for day, before in found:
@@ -124,6 +131,10 @@ def _datelines(story: Story, month_first: bool) -> Iterator[tuple[float, date, b
                 len(before.split()) > 2 and block.text.endswith(".") and not near & _DATELINE
             )
             said -= 2.5 * in_sentence
+            if len(block.text) > _LONGEST_DATELINE:
+                said += 0.5 if at_headline and _PLACE.fullmatch(before) else -1
+            elif not before and len(block.text) <= _LONGEST_DATE:
+                said += 0.5
             if score + said >= _CONVINCING and not _SAYS_OTHER.search(before):
                 yield score + said, day, modified
 
