@@ -215,7 +215,7 @@ async def test_fuzz_the_host_that_is_vetted_is_the_host_that_is_dialled():
 
         network.looked_up, network.dialled = [], []
         with pytest.raises(ApiError) as caught:
-            async with connections.get(target, "*/*"):
+            async with connections.get(target, {}):
                 pass
         assert network.looked_up in ([], [target.host])
         for address, port in network.dialled:

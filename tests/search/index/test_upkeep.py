@@ -267,3 +267,21 @@ async def test_a_round_leaves_a_terminal_command_alone(keeper, site, clock):
     await jobs.save(keeper.store, Job("add", clock(), pages(site, "ants")))
     await keeper.round()
     assert not site.requests
+
+
+async def test_noindex_keeps_a_page_out_and_takes_one_out(keeper, site):
+    def robots(name, directives):
+        return site.page(f"/{name}", f'<meta name=ROBOTS content="{directives}">{article(name)}')
+
+    def tagged(name, directives):
+        return site.page(f"/{name}", article(name), headers={"x-robots-tag": directives})
+
+    kept = [robots("ants", "index, max-image-preview:none"), tagged("bees", "otherbot: noindex")]
+    unwanted = [robots("moths", "follow, NOINDEX"), tagged("wasps", "none")]
+    listed = sitemap(kept + unwanted)
+    await keeper.add(site.page("/all", listed, XML, headers={"x-robots-tag": "noindex"}))
+    assert await keeper.urls() == kept
+
+    robots("ants", "noindex")
+    await keeper.round(later=31 * DAY)
+    assert await keeper.urls() == kept[1:]

@@ -1,7 +1,9 @@
 import asyncio
+import gc
 import gzip
 import json
 import logging
+from contextlib import suppress
 from email.utils import formatdate
 
 import pytest
@@ -165,3 +167,30 @@ async def test_a_login_in_the_base_url_is_sent_and_kept_out_of_results(bench, mo
     assert found.url == f"{bench.site.url}/docs/A"
     assert bench.site.requests[0].headers["authorization"] == "Basic bWU6cGFzcw=="
     assert bench.site.requests[0].headers["user-agent"].startswith("toolweir/")
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_a_search_that_is_given_up_leaves_no_socket_open(bench, scheme):
+    """With https, the server's silence holds each request in its handshake."""
+    connections = []
+    server = await asyncio.start_server(lambda *ends: connections.append(ends), "127.0.0.1", 0)
+    base_url = f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    sources = bench.open("searxng", searxng={"base_url": base_url})
+    gc.disable()  # a collection would close what has leaked
+    try:
+        async with asyncio.timeout(60):
+            for count in range(1, 4):
+                asking = asyncio.create_task(sources.ask("searxng", QUERY, 60))
+                while len(connections) < count:
+                    await asyncio.sleep(0.01)
+                reader, writer = connections[-1]
+                await reader.read(1)
+                asking.cancel()
+                with suppress(ConnectionResetError):
+                    await reader.read()
+                writer.close()
+                await asyncio.wait([asking])
+                assert asking.cancelled()
+    finally:
+        gc.enable()
+        server.close()

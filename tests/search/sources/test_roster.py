@@ -5,6 +5,7 @@ from typing import get_args
 import pytest
 
 from tests.support.sources import bnr_file, english
+from toolweir.fetch.service import Fetcher
 from toolweir.search.query import Intent
 from toolweir.search.sources.registry import REGISTRY
 from toolweir.search.sources.roster import Sources
@@ -18,7 +19,8 @@ OPT_IN = {"brave", "ddg", "news", "openmeteo", "osm", "searxng"}
 @pytest.fixture
 def roster(bench):
     """Never asked, so it may have the public sources on."""
-    return lambda **search: Sources(parse_settings({"search": search}), bench.store, None, None)
+    fetcher = Fetcher(parse_settings({}).fetch, bench.store)
+    return lambda **search: Sources(parse_settings({"search": search}), bench.store, None, fetcher)
 
 
 def test_the_settings_and_the_registry_have_the_same_sources():

@@ -43,11 +43,9 @@ class Connection(httpcore.AsyncNetworkStream):
         except OSError:
             raise failed("tls", f"The TLS handshake with {self._host} failed.") from None
 
-    async def get(
-        self, target: Target, headers: dict[bytes | str, bytes | str]
-    ) -> httpcore.Response:
+    async def get(self, target: Target, headers: dict[str, str]) -> httpcore.Response:
         self._head_room = MAX_HEAD_BYTES
-        request = httpcore.Request("GET", _url(target), headers=headers)
+        request = httpcore.Request("GET", _url(target), headers=list(headers.items()))
         response = await self._http.handle_async_request(request)
         self._head_room = None
         return response

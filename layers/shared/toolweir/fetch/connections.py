@@ -5,7 +5,7 @@ httpcore's own pool leaks connections when a request is cancelled, as deadlines 
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 
 import certifi
@@ -30,13 +30,15 @@ class Connections:
         self._tls: asyncio.Future[ssl.SSLContext] | None = None
 
     @asynccontextmanager
-    async def get(self, target: Target, accept: str) -> AsyncIterator[httpcore.Response]:
+    async def get(
+        self, target: Target, own_headers: Mapping[str, str]
+    ) -> AsyncIterator[httpcore.Response]:
         """The response with its body unread. Every failure, also in reading it, is an ApiError."""
-        headers: dict[bytes | str, bytes | str] = {
+        headers = {
             "Host": target.authority,
             "User-Agent": self._user_agent,
-            "Accept": accept,
             "Accept-Encoding": "gzip",
+            **own_headers,
         }
         with _as_api_errors(target), ExitStack() as unless_kept:
             response = None

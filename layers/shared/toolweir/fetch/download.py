@@ -10,11 +10,11 @@ from toolweir.fetch.body import read_body
 from toolweir.fetch.connections import Connections
 from toolweir.fetch.failures import failed
 from toolweir.fetch.media import UNKNOWN, parse_content_type, true_type
+from toolweir.fetch.noindex import says_noindex
 from toolweir.fetch.urls import Target
 
 MAX_BODY_BYTES = 3 * 2**20
-
-_REDIRECTS = (301, 302, 303, 307, 308)
+REDIRECTS = (301, 302, 303, 307, 308)
 # How Cloudflare and AWS WAF mark a challenge, which may come with any status.
 _CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action")
 
@@ -31,6 +31,7 @@ class Download:
     charset: str | None
     body: bytes
     truncated: bool
+    noindex: bool = False
 
 
 async def download_hop(
@@ -42,9 +43,9 @@ async def download_hop(
     max_bytes: int = MAX_BODY_BYTES,
 ) -> Download | Redirect:
     """`check_type` may refuse a content type: before the body is read, if the server names one."""
-    async with connections.get(target, accept) as response:
-        headers = _headers(response)
-        if response.status in _REDIRECTS and headers.get("location"):
+    async with connections.get(target, {"Accept": accept}) as response:
+        headers = headers_of(response)
+        if response.status in REDIRECTS and headers.get("location"):
             return Redirect(headers["location"])
         _check_status(target, response.status, headers)
         declared, charset = parse_content_type(headers.get("content-type", ""))
@@ -54,15 +55,16 @@ async def download_hop(
         body, truncated = await read_body(response.aiter_stream(), encoding, max_bytes)
         content_type = true_type(declared, body)
         check_type(content_type)
-        return Download(target.url, content_type, charset, body, truncated)
+        noindex = says_noindex(headers.get("x-robots-tag", ""))
+        return Download(target.url, content_type, charset, body, truncated, noindex)
 
 
-def _headers(response: httpcore.Response) -> dict[str, str]:
-    """Of a repeated header the last counts, except that encodings add up."""
+def headers_of(response: httpcore.Response) -> dict[str, str]:
+    """Of a repeated header the last counts, except that lists add up."""
     headers: dict[str, str] = {}
     for raw_name, raw_value in response.headers:
         name, value = raw_name.decode().lower(), raw_value.decode(errors="surrogateescape")
-        stacked = name == "content-encoding" and name in headers
+        stacked = name in ("content-encoding", "x-robots-tag") and name in headers
         headers[name] = f"{headers[name]},{value}" if stacked else value
     return headers
 
@@ -71,7 +73,7 @@ def _check_status(target: Target, status: int, headers: dict[str, str]) -> None:
     if any(headers.get(name) in ("challenge", "captcha") for name in _CHALLENGE_HEADERS):
         message = f"{target.authority} answered with a check for robots instead of the page."
         raise failed("bot_wall", message, status=status)
-    if status in _REDIRECTS:
+    if status in REDIRECTS:
         message = f"{target.authority} answered {status} with no Location."
         raise ApiError("upstream_error", message, {"status": status})
     if not 200 <= status < 300:

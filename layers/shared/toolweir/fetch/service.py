@@ -160,6 +160,7 @@ class Fetcher:
         page = await self._workers.extract(download)
         if page.refresh_url and _next_hop(target, Redirect(page.refresh_url)) != target:
             return Redirect(page.refresh_url)
+        page = replace(page, noindex=page.noindex or download.noindex)
         return Document(
             target.url, (target.url,), download.content_type, self._now(), download.truncated, page
         )

@@ -17,6 +17,7 @@ from toolweir.fetch.extract.page.walk import MAX_ELEMENTS, read_blocks
 from toolweir.fetch.extract.page.writer import as_markdown, as_text
 from toolweir.fetch.extract.result import Extracted
 from toolweir.fetch.extract.walls import LONGEST_WALL, Signs, refuse_stand_in
+from toolweir.fetch.noindex import says_noindex
 
 # A page that waits longer than this before moving on means to be read first.
 MAX_REFRESH_SECONDS = 10
@@ -61,6 +62,7 @@ def read_html(body: bytes, charset: str | None, url: str) -> Extracted:
         published_at=published.isoformat() if published else None,
         links=links.distinct(page.hrefs),
         is_news="newsarticle" in declared.types or "news_keywords" in declared.metas,
+        noindex=says_noindex(declared.meta("robots") or ""),
         refresh_url=refresh_url,
         truncated=page.truncated or len(part) < len(body),
     )

@@ -17,6 +17,7 @@ class Extracted:
     published_at: str | None = None  # YYYY-MM-DD
     links: tuple[str, ...] = ()  # absolute http(s) links of the visible page
     is_news: bool = False  # the page declares itself a news article
+    noindex: bool = False  # the page, or its server, asks to be kept out of indexes
     refresh_url: str | None = None  # a meta refresh, to be followed as a hop
     truncated: bool = False  # a limit of the extractor dropped something
 

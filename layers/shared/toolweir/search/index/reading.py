@@ -35,6 +35,12 @@ class Reader:
         self._rules: dict[str, Protego | None] = {}
 
     async def read(self, task: Task) -> Document | list[Link]:
+        found = await self._page_or_list(task)
+        if isinstance(found, Document) and found.page.noindex:
+            raise failed("noindex", "The page asks not to be indexed (noindex).")
+        return found
+
+    async def _page_or_list(self, task: Task) -> Document | list[Link]:
         if not task.may_be_list:
             return await self._page(task)
         if task.origin == NAMED and not _LIST_HINT.search(parse_url(task.url).path):
@@ -68,7 +74,7 @@ class Reader:
         details = error.details or {}
         if details.get("reason") == "robots_txt":
             return await self._is_disallowed(details["url"])
-        return details.get("status") in (404, 410)
+        return details.get("reason") == "noindex" or details.get("status") in (404, 410)
 
     async def _is_disallowed(self, url: str) -> bool:
         """The fetcher also refuses while a site's robots.txt fails, which must not empty it."""

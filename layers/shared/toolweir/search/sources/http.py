@@ -1,8 +1,6 @@
 """One bounded GET of an address that the operator chose."""
 
-import asyncio
 import base64
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC
@@ -13,14 +11,16 @@ import httpx
 import orjson
 
 from toolweir.errors import ApiError
+from toolweir.fetch.body import read_body
+from toolweir.fetch.connections import Connections
+from toolweir.fetch.dialler import Dialler
+from toolweir.fetch.download import REDIRECTS, headers_of
+from toolweir.fetch.urls import parse_url
 from toolweir.search.candidate import SourceFailed
 from toolweir.store.base import Clock
 
 if TYPE_CHECKING:
     from toolweir.fetch.service import Fetcher
-
-_REDIRECTS = {301, 302, 303, 307, 308}
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,56 +45,49 @@ class Reply:
             return None
 
 
+class _Unguarded(Dialler):
+    """A source may well be on the operator's own network."""
+
+    def is_opened(self, host: str, port: int) -> bool:
+        return True
+
+
 class Http:
-    """Uses the bare transport, which keeps no cookies and, unlike a client, logs no URL."""
+    """On fetch's connections, which keep no cookies, log no URL and close when cancelled."""
 
     def __init__(self, fetcher: "Fetcher", now: Clock) -> None:
         self._now = now
         self._fetcher = fetcher
-        self._transport: httpx.AsyncHTTPTransport | None = None
+        self._connections = Connections(_Unguarded(), fetcher.user_agent)
 
     async def get(
         self, url: httpx.URL, headers: Mapping[str, str], *, has_key: bool, max_bytes: int
     ) -> Reply:
-        headers = {"user-agent": self._fetcher.user_agent, "accept-encoding": "gzip", **headers}
         if url.userinfo:
             login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
-            headers["authorization"] = f"Basic {login}"
+            headers = {**headers, "authorization": f"Basic {login}"}
             url, has_key = url.copy_with(userinfo=b""), True
         try:
-            reply = await self._send(httpx.Request("GET", url, headers=headers), max_bytes)
-        except (httpx.HTTPError, zlib.error) as error:
-            # The error's own text can quote a header.
-            raise SourceFailed(
-                "error", f"no reply from {url.host}: {type(error).__name__}"
-            ) from None
-        if reply.status not in _REDIRECTS:
+            reply = await self._send(url, headers, max_bytes)
+        except ApiError as error:
+            raise SourceFailed("error", error.message.rstrip(".")) from None
+        if reply.status not in REDIRECTS:
             return reply
         if has_key:
             raise SourceFailed("error", "it redirects, and credentials never follow a redirect")
         return await self._follow(url, reply.headers.get("location", ""), max_bytes)
 
-    async def close(self) -> None:
-        if self._transport:
-            await self._transport.aclose()
+    def close(self) -> None:
+        self._connections.close()
 
-    async def _send(self, request: httpx.Request, max_bytes: int) -> Reply:
-        if self._transport is None:
-            # Loading the root certificates blocks.
-            opened = await asyncio.to_thread(httpx.AsyncHTTPTransport, trust_env=False)
-            self._transport = self._transport or opened
-        response = await self._transport.handle_async_request(request)
-        packed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
-        unpacker, body = zlib.decompressobj(_GZIP_OR_ZLIB), bytearray()
-        try:
-            async for chunk in response.aiter_raw():
-                body += unpacker.decompress(chunk, max_bytes + 1) if packed else chunk
-                if max(len(body), response.num_bytes_downloaded) > max_bytes:
-                    raise _too_large(max_bytes)
-        finally:
-            await response.aclose()
-        address = str(request.url.copy_with(query=None))
-        return Reply(address, response.status_code, response.headers, bytes(body), self._now())
+    async def _send(self, url: httpx.URL, headers: Mapping[str, str], max_bytes: int) -> Reply:
+        async with self._connections.get(parse_url(str(url)), headers) as response:
+            given = headers_of(response)
+            encoding = given.get("content-encoding", "")
+            body, is_cut = await read_body(response.aiter_stream(), encoding, max_bytes)
+        if is_cut:
+            raise _too_large(max_bytes)
+        return Reply(str(url.copy_with(query=None)), response.status, given, body, self._now())
 
     async def _follow(self, url: httpx.URL, location: str, max_bytes: int) -> Reply:
         """The operator did not choose this address, so it goes through the guard."""
@@ -108,4 +101,4 @@ class Http:
 
 
 def _too_large(max_bytes: int) -> SourceFailed:
-    return SourceFailed("error", f"its reply is over {max_bytes // 2**20} MB")
+    return SourceFailed("error", f"its reply is cut short, or over {max_bytes // 2**20} MB")

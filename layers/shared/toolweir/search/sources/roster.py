@@ -88,7 +88,7 @@ class Sources:
 
     async def close(self) -> None:
         await self._services.kept.close()
-        await self._services.http.close()
+        self._services.http.close()
 
     def _can_answer(self, name: str, query: Query) -> bool:
         """False where the query's domain filters would drop all that the source gives."""
