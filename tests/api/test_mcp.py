@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 import subprocess
 import sys
 import threading
@@ -143,6 +145,12 @@ async def test_bad_calls_are_explained_and_free(start_gateway, site, mode):
         with pytest.raises(MCPError, match="No such tool"):
             await client.call_tool("shell", {"command": "true"})
     assert gateway.get("/v1/balance").json()["free_calls_remaining"] == 10
+
+
+async def test_a_blank_argument_is_one_left_out(start_gateway, bees):
+    blanks = {"url": bees, "focus": "", "max_chars": None, "offset": ""}
+    async with connected(start_gateway()) as client:
+        assert fields_of(await client.call_tool("fetch", blanks))["title"] == "All about bees"
 
 
 async def test_rules_balances_and_account_limits_bind(start_gateway, site, bees):
@@ -316,6 +324,21 @@ async def test_stdio_leaves_no_research_to_resume(
         await give_up_on_research(client, upstream, bees)
     later = start_gateway(home=tmp_path / "home")
     assert later.call(later.gateway.runs.unfinished()) == []
+
+
+def test_stdio_in_a_terminal_says_what_it_is_for_and_ends_on_ctrl_c(tmp_path):
+    keyboard, terminal = os.openpty()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with (
+        Operator(tmp_path).start("mcp", stdin=terminal, **pipes) as process,
+        os.fdopen(keyboard, "w") as typing,
+        os.fdopen(terminal),
+    ):
+        assert "for an MCP client" in process.stderr.readline()
+        print(json.dumps(rpc("ping")), file=typing, flush=True)
+        assert json.loads(process.stdout.readline())["id"] == 1
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
 
 
 async def test_stdio_takes_a_lower_ceiling(tmp_path, upstream):

@@ -1,5 +1,6 @@
 """`toolweir mcp`: the tools for an MCP client that starts this process."""
 
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -22,6 +23,8 @@ async def run(gateway: Gateway, arguments: Namespace) -> None:
     ceiling = lowered_ceiling(most, arguments.max_cost, "--max-cost")
     server = server_for(gateway, await gateway.access.operator(), ceiling)
     if sys.stdin.isatty():
-        warn("This command is for an MCP client to start. It waits for messages; Ctrl-D ends it.")
+        warn("This command is for an MCP client to start. It waits for messages; Ctrl-C ends it.")
+        # A read from the terminal cannot be cancelled, so the usual orderly stop would hang.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     async with stdio_server() as (messages, replies):
         await server.run(messages, replies, server.create_initialization_options())

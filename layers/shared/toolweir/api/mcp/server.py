@@ -71,7 +71,8 @@ def _plain(field: Json) -> Json:
 
 async def _result_of(tool: Tool, call: Call, arguments: Json) -> types.CallToolResult:
     """A failure is a result too, so that the model can read it and try otherwise."""
-    offered = {name: arguments[name] for name in tool.arguments if name in arguments}
+    # Models often fill an optional argument with a blank rather than leave it out.
+    offered = {n: arguments[n] for n in tool.arguments if arguments.get(n) not in (None, "")}
     try:
         async with uncounted_if_refused(call.caller):
             fields = await tool.run(call, parse(tool.request, offered))
