@@ -15,6 +15,8 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens an address. A script error, a policy breach or a stray request fails the test."""
+    from tests.console.driving import PATIENCE_MS
+
     faults = []
 
     def watch(page, url):
@@ -38,6 +40,7 @@ def visit(browser):
 
         def opened(url, **options):
             page = stack.enter_context(browser.new_context(**options)).new_page()
+            page.set_default_timeout(PATIENCE_MS)
             watch(page, url)
             page.goto(url)
             return page

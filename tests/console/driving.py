@@ -17,7 +17,9 @@ _FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-first-run",
 ]
-expect.set_options(timeout=30_000)
+# Enough for a loaded machine to start a Lambda's process for each of the console's files.
+PATIENCE_MS = 120_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextmanager

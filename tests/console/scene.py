@@ -52,7 +52,7 @@ def stage(upstream, site, *, named=False, gate=None):
 
 
 def searching(site):
-    return {"sources": ["searxng"], "searxng": {"base_url": site.url}}
+    return {"sources": ["searxng"], "searxng": {"base_url": site.url}, "fast_seconds": 20}
 
 
 def _search(urls):

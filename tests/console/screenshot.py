@@ -14,7 +14,7 @@ from tests.support.servers import Site
 from tests.support.upstream import Upstream
 from toolweir.fetch.service import Fetcher
 
-PICTURE = Path(__file__).parents[2] / "docs/images/console.png"
+PICTURE = Path(__file__).parents[2] / "docs/console.png"
 
 
 @contextmanager

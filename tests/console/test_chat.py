@@ -50,11 +50,49 @@ def test_a_link_that_was_not_read_is_flagged(page, upstream, site):
 
 def test_children_of_two_turns_keep_their_own_cards(page, upstream):
     def child(asked):
-        return JSONResponse({"error": "no"}, 400) if "second" in asked.task else "Found it."
+        return JSONResponse({"error": "no"}, 400) if "second" in asked.task else "- Found\n- it"
 
     upstream.play(calls(spawn("first")), calls(spawn("second")), "Done.", child=child)
     reply = ask(page, "Go")
     expect(reply.locator(".agents .badge")).to_have_text(["done", "failed"])
+    expect(reply.locator(".agents .muted")).to_have_text(
+        ["Found it", "It gave no answer. The steps say why."]
+    )
+
+
+def test_cards_count_their_calls_when_the_run_is_read_before_the_stream(page):
+    activity = """async () => {
+        const { Reply } = await import(new URL("console/reply.js", location));
+        const reply = new Reply();
+        const call = (detail) => ({ kind: "tool_call", detail });
+        reply.showRun({ cost_micro_usd: 1, ceiling_micro_usd: 2 }, [
+            call({ tool: "spawn_agent", call_id: "a" }),
+            call({ tool: "web_search", agent: { id: "a" } }),
+        ]);
+        for (const event of ["subagent_started", "subagent_done"]) {
+            const codai = { event, id: "a", role: "scout", task: "Look", ok: true, preview: "" };
+            reply.take({ choices: [{ delta: { codai } }] });
+        }
+        return reply.element.querySelector(".activity").textContent;
+    }"""
+    assert page.evaluate(activity) == "1 tool call"
+
+
+def test_four_working_cards_show_their_roles_whole(page, upstream):
+    working = Say("Still looking", gate=threading.Event())
+    upstream.play(calls(*(spawn(f"Task {n}") for n in range(4))), child=working)
+    say(page, "Go")
+    roles = page.locator(".agents strong")
+    expect(roles).to_have_count(4)
+    assert roles.evaluate_all("(all) => all.every((role) => role.scrollWidth <= role.clientWidth)")
+
+
+def test_an_answer_is_copied_as_markdown(gateway, open_console, upstream):
+    page = open_console(gateway, permissions=["clipboard-read", "clipboard-write"])
+    upstream.play("A **bold** answer.")
+    ask(page, "Hi")
+    press(page, "Copy")
+    wait_until(lambda: page.evaluate("navigator.clipboard.readText()") == "A **bold** answer.")
 
 
 def test_the_conversation_goes_on_until_a_new_chat(page, upstream):
@@ -96,7 +134,7 @@ def test_a_stream_that_breaks_says_so(page, upstream):
 
 def test_a_key_without_tools_still_chats(gateway, open_console):
     reply = ask(open_console(gateway, gateway.new_key(level="none")), "Hi")
-    expect(reply).to_have_text("Hello.big · 15 tokens")
+    expect(reply).to_have_text("Hello.big · 15 tokensCopy")
 
 
 def test_a_gateway_without_a_model_says_so(start_gateway, open_console):
@@ -111,4 +149,4 @@ def test_a_waiting_run_is_not_polled(page, upstream):
     before = len(page.requested)
     page.clock.run_for(120_000)
     go_to(page, "Search")
-    assert page.requested[before:] == []
+    assert [url for url in page.requested[before:] if "/v1/" in url] == []

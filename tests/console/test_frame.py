@@ -60,7 +60,7 @@ def test_a_wrong_key_is_explained_and_a_pasted_one_is_tidied(gateway, visit):
         connect(page, typed)
         expect(page.get_by_role("alert")).to_contain_text(why)
         assert page.evaluate("sessionStorage.length") == 0
-    connect(page, f' "Bearer {gateway.key}" ')
+    connect(page, f" -H 'Authorization: Bearer {gateway.key}' ")
     expect(page.locator(".account")).to_contain_text(gateway.account)
 
 

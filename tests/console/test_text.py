@@ -38,6 +38,10 @@ RENDERED = {
         "<div><table><thead><tr><th>a</th><th>b</th></tr></thead>"
         "<tbody><tr><td>1</td><td>x|y</td></tr></tbody></table></div>"
     ),
+    "| a |\n|-|\n| 1<br>2 |": (
+        "<div><table><thead><tr><th>a</th></tr></thead>"
+        "<tbody><tr><td>1\n2</td></tr></tbody></table></div>"
+    ),
     "(https://a.example/x_(y)_z).": "<p>(<a>https://a.example/x_(y)_z</a>).</p>",
     "[https://a.example](https://b.example)": "<p><a>https://a.example</a></p>",
     "![chart](https://a.example/c.png)": "<p><a>chart</a></p>",
@@ -67,7 +71,7 @@ def test_markup_from_a_model_stays_text(page, upstream, site):
     ask(page, f"{MARKUP} {url}")
     assert_stayed_text(page, ".question", ".prose", ".agents p", ".agents .muted", ".sources a")
     page.get_by_role("link", name="View steps").click()
-    assert_stayed_text(page, ".task", ".plan", ".lane > p", ".lane .plan", ".call > p")
+    assert_stayed_text(page, ".task", ".plan", ".lane > p", ".lane .report", ".call > p")
     page.get_by_role("link", name="All runs").click()
     assert_stayed_text(page, ".runs .title")
 

@@ -33,6 +33,20 @@ def test_search_filters_reach_the_gateway(page, upstream, site):
     page.get_by_label("Published").select_option("week")
     search_for(page, "Otter Reach herons")
     expect(page.get_by_text("Nothing verified")).to_be_visible()
+    expect(page.locator(".notes")).to_have_text("Left out 1 page undated or outside the dates.")
+
+
+def test_what_a_search_lacks_is_put_in_words(start_gateway, open_console):
+    page = open_console(start_gateway())
+    search_for(page, "herons")
+    expect(page.locator(".notes")).to_contain_text("No source for the whole web is set up (to ")
+    in_words = """async (codes) =>
+        codes.map((await import(new URL("console/remarks.js", location))).faultInWords)"""
+    assert page.evaluate(in_words, ["brave:throttled", "verify:timeout", "new:code"]) == [
+        "The source brave was over its rate limit.",
+        "Checking the pages ran out of time.",
+        "new:code",
+    ]
 
 
 def test_a_long_page_is_read_in_parts(page, site):
@@ -137,3 +151,12 @@ def test_usage_is_charted_by_day(page, gateway, upstream):
     expect(readout).to_contain_text("$0.003 · 2 calls")
     page.locator(".plot").press("ArrowLeft")
     expect(readout).to_contain_text("$0.00 · 0 calls")
+
+
+def test_a_free_model_is_charted_by_tokens(start_gateway, open_console, upstream):
+    gateway = start_gateway(**upstream.settings(input_usd_per_mtok=0, output_usd_per_mtok=0))
+    gateway.post("/v1/chat/completions", chat_body())
+    page = open_console(gateway)
+    go_to(page, "Usage")
+    expect(page.locator(".scale span")).to_have_text(["20", "10", "0"])
+    expect(page.locator(".plot span")).to_have_attribute("style", "height: 75%;")

@@ -1,16 +1,15 @@
-// A bar chart of dollars. The arrow keys and the pointer read out one bar at a time.
+// A bar chart. The arrow keys and the pointer read out one bar at a time.
 
 import { fill, h } from "./dom.js";
-import { dollars } from "./format.js";
 
 const MOVES = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
 
-/** `bars` are `{label, microUsd, caption}`. */
-export function barChart(title, bars) {
-  const top = roundedUp(Math.max(...bars.map((bar) => bar.microUsd), 2));
+/** `bars` are `{label, amount, caption}`; `written` words an amount on the scale. */
+export function barChart(title, bars, written) {
+  const top = roundedUp(Math.max(...bars.map((bar) => bar.amount), 2));
   const readout = h("p.muted", { role: "status" });
-  const columns = bars.map(({ microUsd }, index) => {
-    const bar = microUsd > 0 && h("span", { style: `height: ${(microUsd / top) * 100}%` });
+  const columns = bars.map(({ amount }, index) => {
+    const bar = amount > 0 && h("span", { style: `height: ${(amount / top) * 100}%` });
     return h("div", { onpointerenter: () => choose(index) }, bar);
   });
   let chosen = 0;
@@ -34,7 +33,7 @@ export function barChart(title, bars) {
   return h(
     "figure.card.chart",
     h("figcaption", h("h2", title), readout),
-    h("div.scale", [top, top / 2, 0].map((amount) => h("span", dollars(amount)))),
+    h("div.scale", [top, top / 2, 0].map((amount) => h("span", written(amount)))),
     h("div.plot", plot, columns),
     h("div.ticks", ticks),
   );

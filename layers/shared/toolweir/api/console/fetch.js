@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { fill, h, webLink } from "./dom.js";
 import { count, dotted, duration } from "./format.js";
 import { markdown } from "./markdown.js";
-import { button, emptyState, field, form, heading, notice, outlet, select } from "./parts.js";
+import { button, copyButton, emptyState, field, form, heading, notice, outlet, select } from "./parts.js";
 
 const PART_CHARS = 20_000;
 
@@ -66,7 +66,7 @@ function part(reply, body) {
   const rest = reply.next_offset
     ? readOn({ ...body, offset: reply.next_offset })
     : reply.truncated && notice("Parts of the page were left out.");
-  const text = [markdown(reply.content), h("pre.source", reply.content)];
+  const text = [markdown(reply.content), h("pre.source", reply.content), copyButton(reply.content)];
   return [reply.content ? text : notice("The page has no text."), rest];
 }
 

@@ -3,7 +3,7 @@
 import { webAddress } from "./dom.js";
 
 const CENTS = { minimumFractionDigits: 2, maximumFractionDigits: 2 };
-const MOMENT = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" };
+const MOMENT = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 
 export const number = (amount) => amount.toLocaleString("en");
 

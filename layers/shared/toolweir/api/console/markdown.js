@@ -24,6 +24,11 @@ const BLOCKS = [
 
 export const markdown = (text) => h("div.prose", blocks(text.split(/\r\n?|\n/), 0));
 
+export const plainWords = (text) =>
+  [...markdown(text).querySelectorAll("p, pre, th, td, h3, h4, h5, h6")]
+    .map((block) => block.textContent)
+    .join(" ");
+
 function blocks(lines, depth) {
   if (depth > MAX_DEPTH) return h("p", lines.join("\n"));
   const nodes = [];
@@ -97,6 +102,7 @@ function startsTable(lines, at) {
 
 function grid(lines, at) {
   const end = endOf(lines, at + 2, (line) => line.includes("|"));
-  const row = (line) => cells(line).map((cell) => inline(cell));
+  // A cell has no other way to hold a line break.
+  const row = (line) => cells(line).map((cell) => inline(cell.replace(/<br ?\/?>/gi, "\n")));
   return [table("Table", row(lines[at]), lines.slice(at + 2, end).map(row)), end];
 }

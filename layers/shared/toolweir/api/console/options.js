@@ -22,6 +22,7 @@ export function promptBox(label, placeholder) {
 /** `warning` is where a gateway with no model says so. */
 export function agentOptions() {
   const models = h("select", { name: "model" });
+  const model = field("Model", models);
   const warning = h("div");
   const ceiling = h("input.amount", {
     name: "ceiling",
@@ -35,13 +36,14 @@ export function agentOptions() {
     try {
       const { data } = await call("v1/models");
       fill(models, data.map(({ id }) => h("option", id)));
+      model.hidden = data.length === 0;
       fill(warning, data.length === 0 && notice(NO_MODEL));
     } catch (error) {
       fill(warning, problem(error, listModels));
     }
   }
   listModels();
-  return { fields: [field("Model", models), field("Ceiling $", ceiling)], warning };
+  return { fields: [model, field("Ceiling $", ceiling)], warning };
 }
 
 export const ceilingHeader = (typed) => ({

@@ -3,6 +3,8 @@
 import { fill, h, icon } from "./dom.js";
 import { dollars, duration } from "./format.js";
 
+const COPIED_MS = 2000;
+
 export const brand = () =>
   h("span.brand", h("img", { src: "console/icon.svg", alt: "" }), "toolweir");
 
@@ -10,6 +12,16 @@ export const heading = (title, about, ...actions) =>
   h("header.heading", h("div", h("h1", { tabindex: -1 }, title), about && h("p", about)), actions);
 
 export const button = (label, onclick) => h("button", { type: "button", onclick }, label);
+
+/** Browsers open the clipboard only to pages on HTTPS or on this machine. */
+export function copyButton(text) {
+  const copy = h("button.copy", { type: "button", hidden: !isSecureContext, "aria-live": "polite" });
+  copy.onclick = async () => {
+    fill(copy, await navigator.clipboard.writeText(text).then(() => "Copied", () => "Not copied"));
+    setTimeout(() => fill(copy, "Copy"), COPIED_MS);
+  };
+  return fill(copy, "Copy");
+}
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 

@@ -1,11 +1,12 @@
 // One answer in the chat, as it arrives: text, sub-agent cards, sources and spend.
 
 import { callsOfChild, describeCall } from "./calls.js";
+import { agentCard } from "./card.js";
 import { cite } from "./citations.js";
-import { fill, h, icon } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { count, dotted } from "./format.js";
 import { markdown } from "./markdown.js";
-import { badge, loading, spendMeter } from "./parts.js";
+import { copyButton, loading, spendMeter } from "./parts.js";
 
 const PAINT_MS = 50;
 
@@ -18,6 +19,7 @@ export class Reply {
   #footer = h("footer", this.#spend, this.#facts);
   element = h("article.reply.flow", { "aria-busy": "true" }, this.#body, this.#status, this.#footer);
   #cards = [];
+  #steps = [];
   #cardRow = null;
   #passage = null;
   #annotations = [];
@@ -41,6 +43,7 @@ export class Reply {
   }
 
   showRun(run, steps) {
+    this.#steps = steps;
     fill(this.#spend, spendMeter(run));
     for (const card of this.#cards) card.showCalls(callsOfChild(steps, card.id, card.nth));
     const latest = steps.at(-1);
@@ -56,6 +59,7 @@ export class Reply {
     for (const card of this.#cards) card.stop();
     const sources = cite(this.#body, this.#annotations, this.#unreadLinks);
     this.#status.replaceWith(...[...sources, remark].filter(Boolean));
+    if (this.text) this.#footer.append(copyButton(this.text));
     this.element.removeAttribute("aria-busy");
   }
 
@@ -80,6 +84,7 @@ export class Reply {
     this.#passage = null;
     this.#cardRow ??= this.#body.appendChild(h("ul.agents", { "aria-label": "Sub-agents" }));
     const card = agentCard(started, this.#cards.filter(({ id }) => id === started.id).length);
+    card.showCalls(callsOfChild(this.#steps, card.id, card.nth));
     this.#cards.push(card);
     this.#cardRow.append(card.element);
     this.#say("Working with sub-agents");
@@ -89,33 +94,4 @@ export class Reply {
   #say(status) {
     if (this.#status.textContent !== status) fill(this.#status, status);
   }
-}
-
-function agentCard({ id, role, task }, nth) {
-  const state = h("span", badge("running", "working"));
-  const preview = h("p.muted.clamped");
-  const activity = h("p.activity");
-  const head = h("header", icon("agent"), h("strong", role), state);
-  let isWorking = true;
-  const settle = (...label) => {
-    if (isWorking) fill(state, badge(...label));
-    isWorking = false;
-  };
-  return {
-    id,
-    nth,
-    element: h("li.card", head, h("p.clamped", { title: task }, task), preview, activity),
-    showCalls(steps) {
-      if (steps.length === 0) return;
-      const { verb, subject } = describeCall(steps.at(-1).detail);
-      fill(activity, isWorking ? dotted(verb, subject) : count(steps.length, "tool call"));
-    },
-    end({ ok, preview: text }) {
-      settle(...(ok ? ["completed", "done"] : ["failed"]));
-      // Only the words: the preview is cut short, and its links were not checked.
-      fill(preview, [...markdown(text).children].map((block) => `${block.textContent} `));
-      fill(activity);
-    },
-    stop: () => settle("cancelled", "stopped"),
-  };
 }

@@ -4,7 +4,7 @@ import { cite } from "./citations.js";
 import { fill, h } from "./dom.js";
 import { between, count, dotted, moment } from "./format.js";
 import { markdown } from "./markdown.js";
-import { badge, button, heading, loading, problem, spendMeter } from "./parts.js";
+import { badge, button, copyButton, heading, loading, problem, spendMeter } from "./parts.js";
 import { Timeline } from "./timeline.js";
 import { cancelRun, hasEnded, watchRun } from "./watch.js";
 
@@ -54,7 +54,8 @@ export const factsOf = (run) =>
 function endingOf(run) {
   if (run.error) return problem({ message: run.error });
   if (run.status === "cancelled") return h("p.muted", "The run was cancelled.");
-  const answer = h("article.card.flow", h("h2", "Answer"), markdown(run.result ?? ""));
+  const top = h("header.heading", h("h2", "Answer"), copyButton(run.result));
+  const answer = h("article.card.flow", top, markdown(run.result));
   answer.append(...cite(answer, run.annotations, run.unread_links).filter(Boolean));
   return answer;
 }

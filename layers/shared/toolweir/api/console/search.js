@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { h, icon, webLink } from "./dom.js";
 import { count, dotted, duration, hostOf } from "./format.js";
 import { button, emptyState, field, form, heading, notice, outlet, select } from "./parts.js";
+import { faultInWords, noteInWords } from "./remarks.js";
 
 const AGES = ["day", "week", "month", "year"].map((age) => [age, `Past ${age}`]);
 
@@ -50,14 +51,14 @@ function found(reply, readPage) {
     reply.cached && "from the cache",
     reply.sources_tried.length > 0 && `asked ${reply.sources_tried.join(", ")}`,
   );
-  const advice = "No page bore the query out. Try other words, fewer filters or a deep search.";
+  const advice = "No page could be checked against this query. Try other words, fewer filters or a deep search.";
   return [
     h("p.muted", { role: "status" }, summary),
-    reply.degraded.length > 0 && notice(`No answer from ${reply.degraded.join(", ")}.`),
-    (reply.notes ?? []).map((note) => notice(note)),
+    reply.degraded.length > 0 && notice(reply.degraded.map(faultInWords).join(" ")),
     reply.results.length === 0
       ? emptyState("search", "Nothing verified", advice)
       : h("ol.results", reply.results.map((result) => resultItem(result, readPage))),
+    h("ul.muted.notes", (reply.notes ?? []).map((note) => h("li", noteInWords(note)))),
   ];
 }
 

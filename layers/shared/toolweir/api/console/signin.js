@@ -18,8 +18,8 @@ export function signIn(connect, failure) {
   const action = h("button.primary", "Connect");
 
   async function submit({ typed }) {
-    // As it is copied from a curl command or a settings file.
-    const secret = typed.replace(/^["']|["']$/g, "").replace(/^(authorization:\s*)?bearer\s+/i, "");
+    // It may come with part of a curl command or a settings file around it.
+    const secret = /codai_[\w-]{20,}/.exec(typed)?.[0] ?? typed;
     if (!/^[!-~]+$/.test(secret)) return fill(trouble, problem(NOT_A_KEY));
     fill(action, "Connecting…");
     await connect(secret).catch((error) => fill(trouble, problem(error)));

@@ -4,6 +4,7 @@
 import { describeCall, isSpawn } from "./calls.js";
 import { fill, h, icon } from "./dom.js";
 import { between, duration } from "./format.js";
+import { markdown } from "./markdown.js";
 import { badge } from "./parts.js";
 
 export class Timeline {
@@ -73,7 +74,7 @@ function toolCall({ detail }) {
     fill(outcome, outcomeOf(step));
     details.append(raw("Result", step.detail.result));
   };
-  return { element: h("div.call", details, outcome), finish };
+  return { element: h("div.call", { "data-tool": detail.tool }, details, outcome), finish };
 }
 
 function lane({ detail }) {
@@ -81,10 +82,10 @@ function lane({ detail }) {
   const state = h("span", badge("running"));
   const steps = h("ol");
   const head = h("header", icon("agent"), h("strong", role || "sub-agent"), state);
-  const element = h("section.card.lane", head, h("p", subject), steps);
+  const element = h("section.card.lane", head, h("p.clamped", { title: subject }, subject), steps);
   const finish = (step) => {
     const { error, result } = step.detail;
-    const report = h("p.plan", result.replace(/^SUB-AGENT.*\n/, ""));
+    const report = h("div.report", { tabindex: 0 }, markdown(result.replace(/^SUB-AGENT.*\n/, "")));
     fill(state, endBadge(step));
     element.append(
       error ? h("p.muted", outcomeOf(step)) : h("details", h("summary", "Its report"), report),

@@ -7,6 +7,12 @@ import { count, day, dollars, dotted, number } from "./format.js";
 import { emptyState, field, heading, outlet, select, table } from "./parts.js";
 
 const DAY_MS = 86_400_000;
+const IDLE_DAY = { requests: 0, prompt_tokens: 0, completion_tokens: 0, cost_micro_usd: "0" };
+
+const costOf = (row) => Number(row.cost_micro_usd);
+const tokensOf = (row) => row.prompt_tokens + row.completion_tokens;
+const SPEND = { title: "Model spend", amountOf: costOf, written: dollars };
+const TOKENS = { title: "Tokens", amountOf: tokensOf, written: number };
 
 export function usageView() {
   const report = outlet();
@@ -36,11 +42,13 @@ async function usage(length, signal) {
     const about = "Chats and runs are counted here, by day and by model.";
     return [tiles(balance, byDay), emptyState("usage", "No model calls in this period", about)];
   }
-  const bars = days.map((date) => barOf(date, byDay.find((row) => row.key === date)));
+  // A free model would leave the chart of spend empty.
+  const { title, amountOf, written } = byDay.some(costOf) ? SPEND : TOKENS;
+  const bars = days.map((date) => barOf(date, byDay.find((row) => row.key === date), amountOf));
   const titles = ["Model", "Calls", "Errors", "Tokens in", "Tokens out", "Cost"];
   return [
     tiles(balance, byDay),
-    barChart("Model spend by day (UTC)", bars),
+    barChart(`${title} by day (UTC)`, bars, written),
     h("div.card.figures", table("Usage by model", titles, byModel.map(modelRow))),
   ];
 }
@@ -66,14 +74,13 @@ function tiles(balance, rows) {
   );
 }
 
-function barOf(date, row) {
-  const microUsd = Number(row?.cost_micro_usd ?? 0);
-  const caption = dotted(day(date), dollars(microUsd), count(row?.requests ?? 0, "call"));
-  return { label: day(date), microUsd, caption };
+function barOf(date, row = IDLE_DAY, amountOf) {
+  const figures = [dollars(costOf(row)), count(row.requests, "call"), count(tokensOf(row), "token")];
+  return { label: day(date), amount: amountOf(row), caption: dotted(day(date), ...figures) };
 }
 
 const modelRow = (row) => [
   row.key,
   ...[row.requests, row.errors, row.prompt_tokens, row.completion_tokens].map(number),
-  dollars(Number(row.cost_micro_usd)),
+  dollars(costOf(row)),
 ];
