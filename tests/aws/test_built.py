@@ -8,21 +8,28 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
 
 from infra.sam_local import TABLE
+from tests.search.rerank.test_reranker import model as rerank_model  # noqa: F401
+from tests.support.agentcore import remote_chromium
 from tests.support.aws import moto
 from tests.support.aws_model import ObedientModel
 from tests.support.aws_stack import proxy_event
 from tests.support.aws_template import ROOT, Template, read_template
+from tests.support.searching import QUERY, Web
 from tests.support.servers import free_port, wait_until
 from tests.support.upstream import TOOLS_ON, chat_body
+from toolweir.agents.sandboxes.local_browser import find_chromium
 from toolweir.api.routes.openapi import openapi_document
 from toolweir.gateway import Gateway
 from toolweir.settings.load import parse_settings
+from toolweir.settings.sandbox import SandboxSettings
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
 
@@ -59,13 +66,20 @@ def megabytes(folder):
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
 
 
+@contextmanager
+def building(**variables):
+    """Not in `tmp_path`, which pytest keeps: a build is half a gigabyte."""
+    with tempfile.TemporaryDirectory() as folder:
+        settings, build = Path(folder, "settings.toml"), Path(folder, "build")
+        settings.write_text(SETTINGS)
+        run(SAM, "build", "--build-dir", build, TOOLWEIR_CONFIG=str(settings), **variables)
+        yield build
+
+
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sam")
-    (folder / "settings.toml").write_text(SETTINGS)
-    variables = {"ARCH": platform.machine(), "TOOLWEIR_CONFIG": str(folder / "settings.toml")}
-    run(SAM, "build", "--build-dir", folder / "build", **variables)
-    return folder / "build"
+def built():
+    with building(ARCH=platform.machine()) as build:
+        yield build
 
 
 @pytest.fixture
@@ -96,7 +110,6 @@ def as_in_lambda(variables, package, tmp_path):
         **variables,
         "PATH": f"{PYTHON.parent}:/usr/bin:/bin",
         "PYTHONPATH": f"{package}:{package}/python",
-        "PYTHONUNBUFFERED": "1",
         "TOOLWEIR_CONFIG": str(package / "toolweir.toml"),
         "TOOLWEIR_HOME": str(tmp_path / "home"),
     }
@@ -166,10 +179,13 @@ def test_the_transformed_template_streams_where_it_should_and_has_every_route():
     assert len(resources["Chat"]["Properties"]["Layers"]) == 2
 
 
-def test_each_package_fits_and_carries_the_settings(built):
-    for package, limit in {"Shared": 180, "Rerank": 262, "Browser": 262}.items():
-        assert 20 < megabytes(built / package) < limit
-        assert (built / package / "toolweir.toml").read_text() == SETTINGS
+def test_each_package_builds_for_arm64_fits_and_carries_the_settings():
+    with building() as build:
+        for package, limit in {"Shared": 180, "Rerank": 262, "Browser": 262}.items():
+            assert 20 < megabytes(build / package) < limit
+            assert (build / package / "toolweir.toml").read_text() == SETTINGS
+            compiled = {file.suffixes[0] for file in (build / package).rglob("*.cpython-*.so")}
+            assert compiled == {".cpython-313-aarch64-linux-gnu"}
 
 
 def test_every_function_starts_from_its_built_package(built, tmp_path):
@@ -195,6 +211,54 @@ def test_the_built_fetch_function_answers_under_the_emulator(built, deployment, 
         ("Weirs", True),
     ]
     assert refusal["statusCode"] == 401
+
+
+def test_the_built_search_function_answers_under_the_emulator(built, deployment, site, tmp_path):
+    template, headers = deployment
+    search, web = template.functions["Search"], Web(site)
+    url = web.honest("Snagov")
+    variables = search["Variables"] | {
+        "TOOLWEIR_FETCH_ALLOW": site.host,
+        "TOOLWEIR_SEARCH": json.dumps(web.settings),
+    }
+    environment = as_in_lambda(variables, built / "Shared", tmp_path)
+    with emulated(search["Handler"], environment, built / "Search") as invoke:
+        reply = json.loads(
+            invoke(post_event("/v1/tools/search", headers, {"query": QUERY}))["body"]
+        )
+    assert [result["url"] for result in reply["results"]] == [url]
+
+
+def test_the_built_public_function_has_the_console_and_every_route(built, deployment, tmp_path):
+    public = deployment[0].functions["Public"]
+    environment = as_in_lambda(public["Variables"], built / "Shared", tmp_path)
+    with emulated(public["Handler"], environment, built / "Public") as invoke:
+        for path in ("/", "/console/main.js", "/console/icon.svg", "/status"):
+            reply = invoke(proxy_event("GET", path))
+            assert (reply["statusCode"], reply["isBase64Encoded"]) == (200, False), path
+        document = json.loads(invoke(proxy_event("GET", "/openapi.json"))["body"])
+    assert document["paths"].keys() == openapi_document()["paths"].keys()
+
+
+def test_the_built_rerank_function_scores(built, rerank_model, tmp_path):  # noqa: F811
+    rerank = Template(RerankModel=str(rerank_model)).functions["Rerank"]
+    environment = as_in_lambda(rerank["Variables"], built / "Rerank", tmp_path)
+    with emulated(rerank["Handler"], environment, built / "Rerank") as invoke:
+        reply = invoke({"query": "bees", "passages": ["honey honey", "bees"]})
+    assert reply == {"model": str(rerank_model), "scores": [4, 1]}
+
+
+def test_the_built_browser_function_opens_a_page(built, site, tmp_path):
+    browser = Template(Sandboxes="true").functions["Browser"]
+    variables = browser["Variables"] | {"TOOLWEIR_FETCH_ALLOW": site.host}
+    environment = as_in_lambda(variables, built / "Browser", tmp_path)
+    order = {"account": "ana", "action": "open", "target": site.page("/weirs", PAGE), "text": None}
+    with (
+        remote_chromium(find_chromium(SandboxSettings()), tmp_path / "profile") as (port, path),
+        emulated(browser["Handler"], environment, built / "Browser") as invoke,
+    ):
+        reply = invoke(order | {"stream_endpoint": f"ws://127.0.0.1:{port}{path}"})
+    assert reply.get("title") == "Weirs", reply
 
 
 def test_sam_local_chats_and_fans_out_in_process_with_no_account(built, model, tmp_path):
