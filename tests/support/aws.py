@@ -128,7 +128,7 @@ class Moto:
         environ = request.environ | {"wsgi.input": io.BytesIO(request.get_data())}
         if call.service != "dynamodb":
             return Response.from_app(self._app, environ, buffered=True)
-        with self._one_at_a_time:
+        with self._in_turn(request):
             # DynamoDB applies a transaction's token once; moto ignores it.
             token = call.body.get("ClientRequestToken")
             if token in self._applied_tokens:
@@ -137,6 +137,16 @@ class Moto:
             if token and response.status_code == 200:
                 self._applied_tokens.add(token)
             return response
+
+    @contextmanager
+    def _in_turn(self, request):
+        """The queue is moto's alone, so interim replies keep a client in it from timing out."""
+        while not self._one_at_a_time.acquire(timeout=0.5):
+            request.environ["werkzeug.socket"].sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
+        try:
+            yield
+        finally:
+            self._one_at_a_time.release()
 
 
 def _call_of(request):
