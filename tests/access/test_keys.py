@@ -127,6 +127,8 @@ def test_doubtful_dollars_are_refused(typed):
 
 def test_an_account_has_one_spelling():
     assert account_name("  S\u0326tefan   SRL ") == "ștefan srl"
-    for bad in ("", "a#b", "=cmd", "(operator)", "\0shared", "x" * 129):
+    for name in ("हिन्दी", "น้ำ", "İstanbul"):
+        assert account_name(account_name(name)) == name.lower()
+    for bad in ("", "\u0301a", "a#b", "=cmd", "(operator)", "\0shared", "x" * 129):
         with pytest.raises(ApiError, match="account"):
             account_name(bad)

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
 
 import pytest
 
@@ -68,3 +69,15 @@ def test_keys_and_accounts_are_managed(admin):
     assert last["next"] is None
     assert admin.get("/admin/v1/accounts/nobody").status_code == 404
     assert admin.post("/admin/v1/keys", {"per_minit": 1}).status_code == 400
+
+
+def test_keys_come_a_page_at_a_time(admin):
+    made = [admin.post("/admin/v1/keys", {"account": "big co"}).json()["id"] for _ in range(5)]
+    pages, start = [], ""
+    while start is not None:
+        query = urlencode({"account": "big co", "limit": 2, "start": start})
+        page = admin.get(f"/admin/v1/keys?{query}").json()
+        pages.append([key["id"] for key in page["data"]])
+        start = page["next"]
+    made.sort()
+    assert pages == [made[:2], made[2:4], made[4:]]

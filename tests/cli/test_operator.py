@@ -39,6 +39,8 @@ def test_a_key_from_the_terminal_works_until_it_is_revoked(toolweir, start_gatew
     listing = toolweir("keys", "list")
     assert made["id"] in listing
     assert made["key"] not in listing
+    toolweir("keys", "list", "--account", "acne")
+    assert "no account named 'acne'" in toolweir.errors
     toolweir("keys", "revoke", made["id"])
     assert gateway.get("/v1/balance", key=made["key"]).status_code == 401
 

@@ -24,7 +24,6 @@ from toolweir.store.base import (
     Put,
     Store,
     Update,
-    scan,
 )
 from toolweir.wire import parse
 
@@ -128,13 +127,22 @@ class Keys:
         self, account: str | None = None, *, include_revoked: bool = False
     ) -> list[Key]:
         """Newest first."""
-        roster = scan(self._store, _ROSTER, *_roster_range(account))
-        ids = [item.key.sort.rpartition("#")[2] async for item in roster]
-        keys: list[Key] = []
-        for start in range(0, len(ids), PAGE_SIZE):
-            keys += await asyncio.gather(*map(self.get, ids[start : start + PAGE_SIZE]))
-        shown = (key for key in keys if include_revoked or not key.revoked_at)
-        return sorted(shown, key=lambda key: key.created_at, reverse=True)
+        keys, following = await self.page(account, "", PAGE_SIZE, include_revoked)
+        while following:
+            more, following = await self.page(account, following, PAGE_SIZE, include_revoked)
+            keys += more
+        return sorted(keys, key=lambda key: key.created_at, reverse=True)
+
+    async def page(
+        self, account: str | None, start: str, size: int, include_revoked: bool
+    ) -> tuple[list[Key], str | None]:
+        """Keys by account and id from `start` on, and where the next page starts."""
+        first, last = _roster_range(account)
+        items = await self._store.range(_ROSTER, max(first, start), last, limit=size + 1)
+        places = [item.key.sort for item in items]
+        keys = await asyncio.gather(*(self.get(place.partition("#")[2]) for place in places[:size]))
+        shown = [key for key in keys if include_revoked or not key.revoked_at]
+        return shown, places[size] if len(places) > size else None
 
     async def revoke(self, key: Key) -> None:
         if not key.revoked_at:

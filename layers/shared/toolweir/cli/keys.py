@@ -58,7 +58,9 @@ async def _create(gateway: Gateway, arguments: Namespace) -> None:
 
 
 async def _list(gateway: Gateway, arguments: Namespace) -> None:
-    keys = await gateway.access.keys.listed(arguments.account, include_revoked=True)
+    access = gateway.access
+    account = None if arguments.account is None else await access.accounts.known(arguments.account)
+    keys = await access.keys.listed(account, include_revoked=True)
     listed = views.key_list(keys, gateway.store.now())
     if arguments.json:
         show_json(listed.to_wire())

@@ -23,8 +23,10 @@ _ACCOUNT_NAME = re.compile(r"\w[\w .@+:-]{0,127}")
 
 
 def _check_account_name(text: str) -> str:
-    name = unicodedata.normalize("NFC", " ".join(text.split())).lower()
-    if not _ACCOUNT_NAME.fullmatch(name):
+    name = unicodedata.normalize("NFC", " ".join(text.split()).lower())
+    # Scripts such as Hindi and Thai write their vowels as marks, which `\w` leaves out.
+    unmarked = "".join(":" if unicodedata.category(char)[0] == "M" else char for char in name)
+    if not _ACCOUNT_NAME.fullmatch(unmarked):
         raise ValueError(
             "must be 1 to 128 letters, digits, spaces or _ . @ + : -, "
             "and start with a letter or digit"

@@ -24,14 +24,18 @@ _PAYMENT = Documented(
 )
 
 
-class AllKeysQuery(RequestBody):
+class PageQuery(RequestBody):
+    start: str = Field(default="", max_length=200, description="The last page's `next`.")
+    limit: int = Field(default=100, ge=1, le=500)
+
+
+class AllKeysQuery(PageQuery):
     account: str | None = None
     include_revoked: bool = False
 
 
-class AccountsQuery(RequestBody):
-    start: str = Field(default="", max_length=128, description="The last page's `next`.")
-    limit: int = Field(default=100, ge=1, le=500)
+class KeyPage(views.KeyList):
+    next: str | None
 
 
 class AccountList(ReplyBody):
@@ -54,13 +58,15 @@ async def admin_create_key(request: Request) -> Response:
 
 
 @router.get("/keys")
-@Documented({200: views.KeyList}, query=AllKeysQuery, errors=(404,))
+@Documented({200: KeyPage}, query=AllKeysQuery, errors=(404,))
 async def admin_list_keys(request: Request) -> Response:
-    """Lists the keys of one account, or of all."""
+    """Lists the keys of one account or of all, a page at a time."""
     access = await _as_admin(request)
     query = read_query(request, AllKeysQuery)
-    keys = await access.keys.listed(query.account, include_revoked=query.include_revoked)
-    return json_reply(views.key_list(keys, access.store.now()))
+    keys, following = await access.keys.page(
+        query.account, query.start, query.limit, query.include_revoked
+    )
+    return json_reply(KeyPage(data=views.key_list(keys, access.store.now()).data, next=following))
 
 
 @router.post("/keys/{id}/revoke")
@@ -74,11 +80,11 @@ async def admin_revoke_key(request: Request) -> Response:
 
 
 @router.get("/accounts")
-@Documented({200: AccountList}, query=AccountsQuery, errors=(404,))
+@Documented({200: AccountList}, query=PageQuery, errors=(404,))
 async def admin_list_accounts(request: Request) -> Response:
     """Lists accounts by name, a page at a time."""
     access = await _as_admin(request)
-    query = read_query(request, AccountsQuery)
+    query = read_query(request, PageQuery)
     names, following = await access.accounts.page(query.start, query.limit)
     data = await asyncio.gather(*(views.balance(access, name) for name in names))
     return json_reply(AccountList(data=data, next=following))
