@@ -103,8 +103,9 @@ def test_cancel_from_another_gateway_stops_the_children(start_chat_gateway, upst
     wait_until(lambda: upstream.open_streams == 0)
     assert other.post(f"{RUNS}/{run_id}/cancel").status_code == 404
     assert (ended(other, run_id)["status"], len(upstream.asked)) == ("cancelled", 3)
-    upstream.play("Free again.")
-    wait_until(lambda: other.post(PATH, chat_body()).is_success, seconds=20)
+    wait_until(lambda: shown(other)["in_flight"] == 0, seconds=20)
+    stats, receipt = other.get(f"{RUNS}/stats").json(), other.get("/v1/receipt").json()
+    assert stats["prompt_tokens"] == receipt["prompt_tokens"] > 10
 
 
 def test_cancelling_a_queued_run_frees_its_money_and_its_place(

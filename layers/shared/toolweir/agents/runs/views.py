@@ -1,6 +1,7 @@
 """Runs and steps on the wire."""
 
 import uuid
+from dataclasses import asdict
 from typing import Literal, Self
 
 from toolweir.access.holds import Ceiling
@@ -12,6 +13,7 @@ from toolweir.agents.runs.steps import Step, StepKind
 from toolweir.agents.services import Services
 from toolweir.models.request import Json
 from toolweir.models.usage import Usage
+from toolweir.store.base import Attributes, Item
 from toolweir.wire import ReplyBody, timestamp
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -165,15 +167,12 @@ def step_view(run_id: str, step: Step) -> StepView:
 
 
 async def run_stats(runs: Runs, account: str, days: int) -> RunStats:
-    entries = []
-    async for item in runs.listed(account, runs.now_ms() - milliseconds(days * DAY_SECONDS)):
-        if item.get("kept") and item["kind"] in ("chat", "run"):
-            # Reading a chat that was interrupted is what marks it as failed.
-            is_over = (
-                item.get("status") is None and (run := await runs.get(item["id"])) and run.has_ended
-            )
-            entries.append((await runs.store.get(item.key) if is_over else None) or item)
-    ended = [entry for entry in entries if entry.get("status")]
+    entries = [
+        await _figures(runs, item)
+        async for item in runs.listed(account, runs.now_ms() - milliseconds(days * DAY_SECONDS))
+        if item.get("kept") and item["kind"] in ("chat", "run")
+    ]
+    ended = [entry for entry in entries if entry.get("finished_ms")]
     latencies = [e["finished_ms"] - (e["started_ms"] or e["finished_ms"]) for e in ended]
     return RunStats(
         window_days=days,
@@ -183,11 +182,19 @@ async def run_stats(runs: Runs, account: str, days: int) -> RunStats:
             for status in ("completed", "failed", "cancelled")
         },
         in_flight=len(entries) - len(ended),
-        prompt_tokens=sum(entry["prompt_tokens"] for entry in ended),
-        completion_tokens=sum(entry["completion_tokens"] for entry in ended),
+        prompt_tokens=sum(entry["prompt_tokens"] for entry in entries),
+        completion_tokens=sum(entry["completion_tokens"] for entry in entries),
         avg_steps=_mean([entry["step_count"] for entry in ended]),
         avg_latency_ms=_mean(latencies),
     )
+
+
+async def _figures(runs: Runs, listed: Item) -> Attributes:
+    """The listing has them, unless the run goes on, or its calls were settled after a cancel."""
+    if listed.get("status") in ("completed", "failed"):
+        return listed.attributes
+    run, totals = await runs.get(listed["id"]), await runs.totals(listed["id"])
+    return {**(asdict(run) if run else listed.attributes), **asdict(totals.usage)}
 
 
 def _mean(values: list[int]) -> int:
