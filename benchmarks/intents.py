@@ -1,9 +1,8 @@
 """How often the rules give a query's intent and language: `python -m benchmarks.intents`.
 
 A language model wrote and labelled every query, and wrote the rules too. The rules were fitted to
-the development part. The first held-out part scored 0.887 when it was new; the rules were then
-widened by an author who knew it, so its score today flatters them. The second was written after
-that, and is the one to quote. Changing a rule to suit it would spend it too.
+the development part. The held-out part was written afterwards, by a model that had read the rules,
+so real queries may score lower. Changing a rule to suit it would spend it.
 """
 
 import argparse
@@ -15,7 +14,7 @@ from benchmarks.report import table
 from toolweir.search.parse import parse_query
 from toolweir.search.wire import SearchRequest
 
-PARTS = ("development", "held-out-1", "held-out-2")
+PARTS = ("development", "held-out")
 
 
 def judged(part):

@@ -12,12 +12,14 @@ def _any(words: str) -> re.Pattern[str]:
 MONEY = _any("""
     euros?, eur, usd, gbp, chf, ron, huf, jpy, mdl, pln, cad, aud, nzd, bgn, cny, inr, sek, nok,
     dkk, czk, uah, mxn, brl, zar, krw, sgd, hkd, lei, leul?, leului, dolar*, dollars?, pounds?,
-    sterlin*, lir[ae]*, franc[is]?, francul, yen*, forint*, zlot*, leva, yuan*, rupees?, rupi[ei],
-    pesos?, rubl*, coroan[ae], kron[ae]r?, baht, dirham*, dinar*, grivn*, hryvnia, shekels?
+    sterlin*, lir[ae]*, franc[is]?, franc(?:ul|ului|ilor), quid, bucks, yen*, forint*, zlot*, leva,
+    yuan*, rupees?, rupi[ei], pesos?, rubl*, coroan[ae], kron[ae]r?, baht, dirham*, dinar*, grivn*,
+    hryvnia, shekels?
 """)
 MONEY_CUE = _any("""
     curs*, cotati*, rates?, convert*, schimb*, bnr, ecb, azi, today, worth, value, valor*, valoare*,
-    evoluti*, crescut, scazut, creste, scade, strong*, weak*, rising, falling, chart, grafic
+    evoluti*, crescut, scazut, creste, scade, strong*, weak*, rising, falling, chart, grafic,
+    going (?:up|down), drop*, trading at, forecast, apreci*, depreci*, ieri, yesterday, at$
 """)
 EXCHANGE = _any("""
     exchange rates?, currency, currencies, forex, curs(?:ul)? (?:valutar|bnr|de schimb|bce), valut*,
@@ -25,13 +27,13 @@ EXCHANGE = _any("""
 """)
 FUEL = _any("""
     benzin(?:a|ei)?, motorin*, carburant*, combustibil*, gpl, lpg, petrol, diesel, gasoline,
-    (?<!natural )gas, fuel, unleaded
+    (?<!natural )gas, fuel, unleaded, e10, e85, autogas
 """)
 FUEL_CUE = _any("litr*, liter, gallon, azi, today, pompa, pump, acciz*, plin, cat (?:mai )?e")
 INFLATION = _any("""
     inflati*, deflati*, cpi, hicp, ipc, iapc, pce, consumer prices?, preturilor de consum,
     cost of living (?:rise|increase|index), (?:crester|crescut)* preturi(?:le|lor)(?! la),
-    price (?:growth|index), prices (?:are )?(?:rising|risen), purchasing power,
+    price (?:growth|index|increase rate), prices (?:are )?(?:rising|risen), purchasing power,
     puterea de cumparare, scumpiri*
 """)
 WEATHER = _any("""
@@ -39,7 +41,11 @@ WEATHER = _any("""
     ninsori, canicula, viscol, cate grade, cod (?:galben|portocaliu|rosu),
     se (?:raceste|incalzeste),
     (?:will it|is it|going to) (?:be )?(?:rain|snow|sunny|cold|hot|warm|windy|nice)*,
-    how (?:hot|cold|warm|windy) (?:is|will|does) it, uv index, (?:storm|flood|wind|heat) warnings?,
+    (?:need|bring|take) an? (?:jacket|coat|umbrella),
+    (?:snow|rain|wind|ski|surf|day|hourly) forecast,
+    (?:the|this) (?:snow|rain|storm|heat|fog) (?:[a-z]+ )?(?:stop|start|end|clear|last)*,
+    chance of (?:rain|snow), how (?:hot|cold|warm|windy) (?:is|will|does) it, uv index,
+    (?:storm|flood|wind|heat) warnings?,
     (?<!sales )(?<!price )(?<!market )(?<!economic )(?<!growth )forecast$, heat ?wave
 """)
 ELEMENTS = _any("""
@@ -66,7 +72,9 @@ PLACE = _any(r"""
     cafes?, bars, pubs?, hospitals?, urgent care, atms?, stations?, (?<!to )stores?, \w*shops?,
     parking, gyms?, barber*, salons?, baker(?:y|ies), vets?, museums?, hostels?, pizza, sushi,
     brunch, playgrounds?, library, post office, chargers, beaches, parks, laundromats?, mechanics?,
-    walmart, costco, ikea
+    walmart, costco, ikea, diners?, bistros?, takeaway, takeout, car wash, florists?, florari*,
+    optica, opticians?, campsites?, camping, zoo, theat(?:er|re)s?, teatr(?:u|e), pools?, patiseri*,
+    covrigari*
 """)
 PLACE_CUE = _any("""
     in, near, around, downtown, open, hours, address, langa, aproape, din, zona, centru*, non.?stop,
@@ -83,11 +91,12 @@ LOCAL = _any(r"""
     buletin*, carte de identitate, pasapo*, cazier*, permis(?:ul)?, inmatricul*, rovinieta,
     acte necesare, certificat de, autorizati*, flotant, casa de (?:pensii|asigurari), cnas,
     alocati*, secti* de votare, mersul trenurilor, cfr, stb, ratbv?, ctp, linia \d+, metrou*,
-    autobuz*, tramvai*, troleibuz*, transport public, trafic(?:ul)?, evenimente, concerte,
-    spectacole, (?:oprire|intrerupere|avarie)* (?:de )?(?:apa|curent|gaz)*, apa calda, gunoi*,
-    city hall, council, county, dmv, passport, permits?,
-    (?:driv*|driver.s|marriage|business) licen[cs]e, (?:birth|death) certificate, property tax,
-    jury duty, polling, voter,
+    autobuz*, tramvai*, troleibuz*, transport public, circulati[ae]i?, colectare*, deseuri*,
+    salubri*, trafic(?:ul)?, evenimente, concerte, spectacole,
+    (?:oprire|intrerupere|avarie)* (?:de )?(?:apa|curent|gaz)*, apa calda, gunoi*, city hall,
+    council, county, dmv, passport, permits?, (?:driv*|driver.s|marriage|business) licen[cs]e,
+    (?:birth|death) certificate, property tax, jury duty, polling, voter, to vote,
+    parking (?:ticket|fine)s?, road ?works, school district, zoning,
     (?:bus|train|tram|metro|subway|ferry) (?:schedule|timetable|times|routes?|map|fare)s?,
     public transport*, closures, traffic (?:in|on|now|today), (?:power|water) outages?,
     (?:trash|garbage|bin|recycling) (?:collection|pickup|day), (?:events|concerts) (?:in|this),
@@ -111,24 +120,28 @@ TECHNOLOGY = _any(r"""
     laravel, spring boot, tailwind, webpack, vite, graphql, api, sdk, cli, http, cors, oauth, jwt,
     ssh, ssl, curl, grep, sed, awk, chmod, sudo, ffmpeg, vim, vscode, gcc, cmake, gradle, maven,
     conda, venv, systemd, cron(?:tab)?, jquery, flutter, excel, vba, matplotlib, selenium,
-    localhost
+    localhost, ajax, bootstrap, div, npx, pnpm, cargo build, dart, matlab, jupyter, scipy, opencv,
+    keras, kafka, apache, tomcat, hibernate, junit, eslint, prisma, nuxt, wordpress, xpath,
+    websockets?, grpc, xcode, intellij
 """)
 PROGRAMMING = _any(r"""
-    debug*, linked list, binary (?:tree|search), hash ?map, recursi(?:on|ve|va|vitate), arrays?,
-    dataframes?, async, mutex, unit tests?, (?:for|while) loop, programming, programare (?:in|web),
-    algoritm*, algorithms?, variabil[ae], int, boolean, enum, struct, tuple, iterator, callback,
-    onclick,
+    debug*, deadlock, goroutines?, race condition, memory leak, multithread*, pointeri?,
+    constructor, linked list, binary (?:tree|search), hash ?map, recursi(?:on|ve|va|vitate),
+    arrays?, dataframes?, async, mutex, unit tests?, (?:for|while) loop, programming,
+    programare (?:in|web), algoritm*, algorithms?, variabil[ae], int, boolean, enum, struct, tuple,
+    iterator, callback, onclick,
     (?:convert|parse|split|format|reverse|sort|merge|iterate)* (?:\w+ )?(?:strings?|lists?|dict*),
     merge conflict, pull request, command not found, environment variables?, compil(?:e|er|are),
     cod sursa
 """)
 FAULT = _any(r"""
-    \w\w+(?<!ter)(?:error|exception), traceback, stack ?(?:trace|overflow), segfault,
+    \w\w+(?<!counterter)error, \w\w+exception, traceback, stack ?(?:trace|overflow), segfault,
     segmentation fault, undefined, null pointer
 """)
 DOCS = _any(r"""
     docs, documentation, documentati[ae], (?:api|language|cli) reference, man page, mdn, changelog,
-    release notes, rfc ?\d+, user (?:manual|guide), (?:manual|instructiuni) de utilizare
+    ghid de referinta, reference (?:guide|manual), release notes, rfc ?\d+, user (?:manual|guide),
+    (?:manual|instructiuni) de utilizare
 """)
 DOCS_CUE = _any("""
     reference, referinta, manual*, spec, specificati*, syntax, sintaxa, parameters, parametri*,
@@ -137,20 +150,21 @@ DOCS_CUE = _any("""
 """)
 SITE = _any("""
     official (?:web ?site|site|page), home ?page, website$, log ?in$, sign ?(?:in|up)$, my account,
-    webmail, ^portal, portal$, (?:site|pagina)(?:-?ul)? (?:oficial*|web), site-ul, autentificare,
-    logare, contul meu,
+    webmail, ^portal, portal$, (?:site|pagina)(?:-?ul)? (?:oficial*|web), site-ul, ^site,
+    autentificare, logare, contul meu,
     ^(?:youtube|facebook|gmail|instagram|linkedin|twitter|tiktok|whatsapp|wikipedia|reddit)$,
-    ^(?:netflix|spotify|google|yahoo|outlook|ebay|paypal|airbnb|booking|emag|olx|altex)$
+    ^(?:netflix|spotify|google|yahoo|outlook|ebay|paypal|airbnb|booking|emag|olx|altex)$,
+    ^(?:amazon|github|twitch|pinterest|discord|zoom|dropbox|imdb|bbc|cnn|revolut|chatgpt)$
 """)
 NEWS = _any("news, headlines, stiri*, stirea, ultima ora, noutati*")
 EVENTS = _any("""
     latest, breaking(?! bad), yesterday, last night, this week, announce*, elections?, polls?,
     what(?: happened|.s happening| is happening), who won, (?<!to )updates?, developments, resign*,
     lawsuit, verdict, arrested, layoffs, dies, strikes?, ceasefire, sanctions, wildfires?, shooting,
-    earthquake, scores?, (?:league|cup|match|game) results, ultimele, ieri, aseara,
-    ce (?:s-a|se) intampla*, alegeri*, sondaj*, demisi*, protest*, grev[ae], cutremur*, incendi*,
-    explozi*, scandal*, declarati[ai], anunta, a murit, arestat*, scor, cine a castigat, guvern*,
-    coaliti*
+    earthquake, stock market (?:down|up|crash*), scores?, (?:league|cup|match|game) results,
+    ultimele, ieri, aseara, ce (?:s-a|se) intampla*, alegeri*, sondaj*, demisi*, protest*, grev[ae],
+    cutremur*, incendi*, explozi*, scandal*, declarati[ai], anunta, a murit, arestat*, scor,
+    cine a castigat, guvern*, coaliti*
 """)
 TODAY = _any("today, tonight, azi, astazi")
 ADVICE = _any(r"""
@@ -162,21 +176,22 @@ ACADEMIC = _any(r"""
     (?:research|scientific|academic|scholarly|survey|journal|original) (?:papers?|articles?),
     (?:papers?|study|studies|research|thesis|evidence|literature) (?:on|about|into|of),
     (?<!past )(?<!exam )papers, (?<!toilet )paper$, study$, studies$, dissertation, proceedings,
-    citations?, bibliogra*, longitudinal*, efficacy, prevalence, state of the art,
-    (?:association|correlation) between, neurips, icml, ieee, teza de doctorat,
+    citations?, bibliogra*, longitudinal*, efficacy, prevalence, state of the art, empirical*,
+    mechanisms, pathogenesis, biomarkers?, in (?:vitro|vivo), (?:association|correlation) between,
+    neurips, icml, ieee, teza de doctorat,
     (?:articol|lucrar|studi|revist|publicati|cercetar)* (?:stiintific|clinic|academic)*,
     (?:articol|lucrar|studi|revist|publicati|cercetar)* de specialitate,
-    (?:studi[ui]|cercetar[ei])* (?:despre|privind|asupra|recent*), ^studiu (?!de caz)\w+,
-    lucrare de (?:licenta|disertatie)
+    (?:studi[ui]|cercetar[ei]|publicatii)* (?:despre|privind|asupra|recent*), studii$,
+    ^studiu (?!de caz)\w+, lucrare de (?:licenta|disertatie)
 """)
 DEFINITION = _any("""
     ^define, definition, meaning, what (?:does|do) .+ (?:mean|stand for), meant by, synonyms?,
     antonyms?, etymology, pronunciation, how (?:to|do you) (?:spell|pronounce), dictionary$,
     (?:another|other) words? for, opposite of, plural of, past tense of, in a sentence, slang,
-    idiom, the (?:word|term|phrase), ce (?:inseamna|semnifica|e aia|vrea sa (?:zica|spuna)),
-    definiti[ae], sinonim*, antonim*, dex, dexonline, sensul, semnificati*, etimologi*,
-    cum se (?:scrie|pronunta)(?! un | o ), pluralul, conjugare*, cuvantul*, expresi(?:a|ei),
-    traducere, alt cuvant pentru, opusul
+    idiom, the (?:word|term|phrase), ce-nseamna,
+    ce (?:inseamna|semnifica|e aia|vrea sa (?:zica|spuna)), definiti[ae], sinonim*, antonim*, dex,
+    dexonline, sensul, semnificati*, etimologi*, cum se (?:scrie|pronunta)(?! un | o ), pluralul,
+    conjugare*, cuvantul*, expresi(?:a|ei), traducere, alt cuvant pentru, opusul
 """)
 EDUCATION = _any(r"""
     bac, bacalaureat*, evaluare* national*, admitere*, subiecte*, barem*, clasa (?:a \w+|\d+),
@@ -189,18 +204,20 @@ EDUCATION = _any(r"""
     \w*courseware, textbooks?, lectures?, practice (?:problems|questions|tests?), grade \d+,
     \d+th grade, kindergarten, phonics, learn, study guide, quiz, flashcards, theorem, equations?,
     for students, calculus, algebra, geometry, fractions, times tables, (?:derivative|integral) of,
-    grammar, scholarships?, essay, themes$
+    grammar, thesis statement, long division, trigonometr*, geometrie, liceu*, gimnazi*,
+    (?:high|middle) school, scholarships?, essay, themes$
 """)
 FACT = _any(r"""
     ^who (?:is|was|were|\w+ed|wrote|built|made), ^when (?:was|did|were), ^where (?:is|was|did),
     ^what (?:is|are|was|were|caused) (?!the best|a good)\w+, ^why (?:did|was|were),
     ^how (?:many|tall|old|big|far|deep), ^how do(?:es)? .+ work, history, biography, born,
+    date of (?:birth|death), mythology, religi[aeo]*, mitologi*, origin of, originea,
     ^which (?:country|planet|element|animal|city|river), wiki*, facts, empire, dynasty,
     (?:capital|population|inventor|founder|author|speed|height|area|battle|treaty) of, population,
     distance (?:from|between), world war, revolution, ancient, (?:tall|larg|long|deep|old)est,
     ^cine (?:a|au|e|este|era), ^(?:cand|unde|de ce) (?:a|s-a|au), ^ce (?:este|e|sunt|a fost),
     in ce an, unde se afla, ^cat[ei], istori[ae], biografi*, capitala, populati*, suprafata,
-    inaltimea, lungimea, imperiul, batalia, tratatul, razboi*, revolutia, unirea, domni[at]*,
+    inaltimea, lungimea, imperiul, batalia, tratatul, razboi*, revolutia, unirea, domni[aet]*,
     cum functioneaza, ce[al] mai (?:inalt|lung|mare|adanc|vechi)*
 """)
 IDENTIFIER = re.compile(r"\w\(\)|\w::\w|[a-z]_[a-z]|\w\.prototype\b| --[a-z]")

@@ -28,7 +28,8 @@ _WORDS = {
         bancomat benzinarie cafenea parcare adresa deschisa centru mersul metrou autobuz
         avertizare furtuni programare plata amenzi linia chirie garsoniera abonament alimente tema
         traducere olimpiada informatica scurte lung mici alb negru acasa lucru nume
-        ceva toate foarte doar daca peste gratis zi luni marti joi vineri""",
+        ceva toate foarte doar daca peste gratis zi luni marti joi vineri
+        referinta tarif traseu tramvai iarna vara ieftine ieftini doctorat teza antonim ro""",
     "de": "der das und ist wie wer ein eine fur von im nicht heute wetter ich zum zur warum",
     "fr": "les des est du une pour avec quel quelle qui dans pourquoi aujourd recette au sur",
     "es": "que como cual donde quien por para del una es hoy tiempo receta y",
@@ -38,7 +39,7 @@ _LANGUAGE_OF = {word: lang for lang, words in _WORDS.items() for word in words.s
 _ROMANIAN_LETTER = re.compile("[ășțţ]|^î|î$|[a-z]ş|[^hg]â[nmtr]")
 _ROMANIAN_ENDING = re.compile(
     r"\w{2}(?:ului|[ie]lor|uril?e?|eaza|este|[aiu]ti[ae]i?|itatea?|[^aeou]ii|iei"
-    r"|esti|oare|oasa|[cdnmprt]ul)$"
+    r"|esti|oare|oasa|[cdnmprt]ul|escu|grafie|logie|terapie|(?:iz|ific|id)are|aliza)$"
 )
 _ENGLISH_LOOKALIKES = {"consul", "missouri", "croatia", "militia", "facilitate", "imitate", "ascii"}
 # Each counts for half: other languages use these too.
