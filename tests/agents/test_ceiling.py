@@ -75,6 +75,20 @@ def test_the_bound_is_never_passed_and_the_parent_answers(
     assert balance["balance_micro_usd"] == (most - charged if bound == "balance" else 0)
 
 
+def test_children_that_race_for_the_ceiling_stay_within_it(wired_gateway, upstream):
+    prices = {"input_usd_per_mtok": 0, "output_usd_per_mtok": 500}
+    upstream.play(
+        calls(*[spawn("t")] * 4),
+        ANSWER,
+        child=lambda asked: Say("Dear.", usage=(1, asked["max_tokens"]), seconds=0.5),
+    )
+    response = wired_gateway(models={"codai": prices}).post(PATH, chat_body(), headers=TOOLS_ON)
+    assert upstream.asked[-1].results.count('{"error":"request_cost_ceiling"}') == 2
+    assert response.json()["choices"][0]["message"]["content"] == ANSWER
+    written = 10 + sum(asked["max_tokens"] for asked in upstream.asked if asked.is_child)
+    assert 500 * written == int(response.headers["x-codai-cost-micro-usd"]) <= 5_000_000
+
+
 def test_spawns_past_the_ceiling_are_refused_on_either_store(
     start_chat_gateway, upstream, store_settings
 ):

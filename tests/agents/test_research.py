@@ -158,6 +158,8 @@ def test_the_fee_is_for_a_job_that_is_done(start_chat_gateway, upstream, pages):
     upstream.play(Response("", 404))
     assert research(gateway).json()["status"] == "failed"
     upstream.play(calls(fetch(pages[0])), "So [S1].")
+    too_low = research(gateway, {"x-codai-max-cost-usd": "0.15"}).json()
+    assert "research fee" in too_low["error"]["message"] and len(upstream.asked) == 1
     assert research(gateway).json()["status"] == "done"
     assert gateway.get("/v1/balance").json()["balance_micro_usd"] == 300_000 - 200_000 - 40
     assert research(gateway).status_code == 402

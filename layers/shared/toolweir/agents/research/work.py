@@ -1,6 +1,6 @@
 """Deep research: the agent loop, with numbered sources and a checked ending."""
 
-from toolweir.access.holds import Charge
+from toolweir.access.holds import CeilingReached, Charge
 from toolweir.agents import prompts
 from toolweir.agents.desk import Desk
 from toolweir.agents.job import Outcome, Reading
@@ -12,6 +12,7 @@ from toolweir.agents.tools.result import Invocation, ToolResult
 from toolweir.agents.tools.turn import call_step, run_turn
 from toolweir.errors import ApiError
 from toolweir.models.request import Json
+from toolweir.money import to_usd
 
 REPAIRS = 2
 # Read for a model that answered from snippets, or from memory.
@@ -21,21 +22,31 @@ _QUESTION_CHARS = 300
 
 
 async def research(desk: Desk, last_answer: LastAnswer | None) -> Outcome:
-    """The fee is charged only for a job that is done."""
-    async with desk.services.access.meter.call(desk.caller, "research", Charge(desk.job.id)):
-        agent = Agent(desk, last_answer, lambda: _briefing(desk))
-        outcome = await agent.run()
-        if not _sources(desk):
-            complaint = await _read_search_results(desk)
-            outcome = await agent.ask_again("reread", outcome.result, complaint)
-        for repair in range(REPAIRS + 1):
-            ending = await _checked(desk, outcome.result)
-            if not isinstance(ending, str):
-                return _finished(desk, outcome, ending)
-            if repair < REPAIRS:
-                complaint = prompts.TRY_AGAIN.format(problem=ending)
-                outcome = await agent.ask_again(f"repair{repair}", outcome.result, complaint)
-        raise ApiError("upstream_error", f"The model's answer will not do: {ending}.")
+    """The fee counts toward the ceiling, and is charged only for a job that is done."""
+    meter, fee = desk.services.access.meter, Charge(desk.job.id, ceiling=desk.job.ceiling)
+    try:
+        async with meter.call(desk.caller, "research", fee):
+            return await _researched(desk, last_answer)
+    except CeilingReached:
+        price = to_usd(meter.prices["research"])
+        message = f"The request's cost ceiling has no room for the research fee of ${price:f}."
+        raise ApiError("insufficient_balance", message) from None
+
+
+async def _researched(desk: Desk, last_answer: LastAnswer | None) -> Outcome:
+    agent = Agent(desk, last_answer, lambda: _briefing(desk))
+    outcome = await agent.run()
+    if not _sources(desk):
+        complaint = await _read_search_results(desk)
+        outcome = await agent.ask_again("reread", outcome.result, complaint)
+    for repair in range(REPAIRS + 1):
+        ending = await _checked(desk, outcome.result)
+        if not isinstance(ending, str):
+            return _finished(desk, outcome, ending)
+        if repair < REPAIRS:
+            complaint = prompts.TRY_AGAIN.format(problem=ending)
+            outcome = await agent.ask_again(f"repair{repair}", outcome.result, complaint)
+    raise ApiError("upstream_error", f"The model's answer will not do: {ending}.")
 
 
 def _sources(desk: Desk) -> list[Reading]:
