@@ -60,21 +60,29 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 LOCK_WAIT_SECONDS = 10
-_PURGE_EVERY_WRITES = 200
+_TIDY_EVERY_WRITES = 500
+_MOST_SMALL_WRITES = 16
+_MOST_SMALL_BYTES = 32 * 2**10
 
 
 class SqliteStore:
-    """Reads run on the event loop, as WAL readers never wait; writes run on one thread."""
+    """What never waits runs on the event loop: reads, and small writes that find the lock free.
+
+    Handing those to a thread would cost more than they do. The thread takes what may wait for
+    another process or for the disk.
+    """
 
     def __init__(self, path: Path, now: Clock = time.time) -> None:
         self.now = now
-        self._writes_until_purge = 1
-        self._writer_thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
+        self._writes_until_tidy = 0
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
+        self._thread_work: asyncio.Future[list[Item]] | None = None
         with _as_unavailable():
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._writer = _connect(path)
-            _prepare(self._writer)
+            self._threads_own = _connect(path)
             self._reader = _connect(path)
+            # A checkpoint waits for the disk.
+            self._reader.execute("PRAGMA wal_autocheckpoint = 0")
 
     async def get(self, key: ItemKey) -> Item | None:
         with _as_unavailable():
@@ -107,62 +115,92 @@ class SqliteStore:
         await self._submit(writes)
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._writer_thread.shutdown)
+        await asyncio.to_thread(self._thread.shutdown)
         self._reader.close()
-        self._writer.close()
+        self._threads_own.close()
 
-    def _submit(self, writes: Sequence[Write]) -> asyncio.Future[list[Item]]:
-        loop = asyncio.get_running_loop()
-        return loop.run_in_executor(self._writer_thread, self._transact, writes)
+    async def _submit(self, writes: Sequence[Write]) -> list[Item]:
+        # Lets other tasks in, as a write to any other store does.
+        await asyncio.sleep(0)
+        # Not even a write whose caller was cancelled is overtaken.
+        while self._thread_work and not self._thread_work.done():
+            await asyncio.wait([self._thread_work])
+        must_tidy = not self._writes_until_tidy
+        self._writes_until_tidy = (self._writes_until_tidy or _TIDY_EVERY_WRITES) - 1
+        with _as_unavailable():
+            if not must_tidy and _are_small(writes) and _begin_unless_locked(self._reader):
+                with self._reader:
+                    return _transact(self._reader, writes, self.now())
+            self._thread_work = asyncio.get_running_loop().run_in_executor(
+                self._thread, self._wait_and_transact, writes, must_tidy
+            )
+            return await asyncio.shield(self._thread_work)
 
-    def _transact(self, writes: Sequence[Write]) -> list[Item]:
-        """Returns the items that `Update`s left."""
-        with _as_unavailable(), self._writer:
-            self._writer.execute("BEGIN IMMEDIATE")
-            now = self.now()
-            pairs = [(write, self._peek(write, now)) for write in writes]
-            if failed := {w.key: item for w, item in pairs if not _holds(w.when, item)}:
-                raise ConditionFailed(failed)
-            updated = [item for write, old in pairs if (item := self._apply(write, old))]
-            self._purge_now_and_then(now)
-            return updated
+    def _wait_and_transact(self, writes: Sequence[Write], must_tidy: bool) -> list[Item]:
+        connection = self._threads_own
+        if must_tidy:
+            connection.execute(_PURGE, (self.now(), 10 * _TIDY_EVERY_WRITES))
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            return _transact(connection, writes, self.now())
 
-    def _peek(self, write: Write, now: float) -> Item | None:
-        if not write.when and not isinstance(write, Update):
-            return None
-        row = self._writer.execute(_PEEK, (*write.key, now)).fetchone()
-        return Item(write.key, orjson.loads(row[0]), None, row[1]) if row else None
 
-    def _apply(self, write: Write, old: Item | None) -> Item | None:
+def _are_small(writes: Sequence[Write]) -> bool:
+    body_bytes = sum(len(write.body or b"") for write in writes if isinstance(write, Put))
+    return len(writes) <= _MOST_SMALL_WRITES and body_bytes <= _MOST_SMALL_BYTES
+
+
+def _begin_unless_locked(connection: sqlite3.Connection) -> bool:
+    connection.execute("PRAGMA busy_timeout = 0")
+    try:
+        connection.execute("BEGIN IMMEDIATE")
+    except sqlite3.OperationalError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
+    return connection.in_transaction
+
+
+def _transact(connection: sqlite3.Connection, writes: Sequence[Write], now: float) -> list[Item]:
+    """Inside a transaction that has begun. Returns the items that `Update`s left."""
+    pairs = [(write, _peek(connection, write, now)) for write in writes]
+    if failed := {write.key: item for write, item in pairs if not _holds(write.when, item)}:
+        raise ConditionFailed(failed)
+    updated = []
+    for write, old in pairs:
         if isinstance(write, Update):
-            return self._apply_update(write, old)
-        if isinstance(write, Put):
+            updated.append(_apply_update(connection, write, old))
+        elif isinstance(write, Put):
             attributes = orjson.dumps(dict(write.attributes))
-            self._writer.execute(_PUT, (*write.key, attributes, write.expires_at, write.body))
+            connection.execute(_PUT, (*write.key, attributes, write.expires_at, write.body))
         elif isinstance(write, Delete):
-            self._writer.execute(_DELETE, write.key)
+            connection.execute(_DELETE, write.key)
+    return updated
+
+
+def _peek(connection: sqlite3.Connection, write: Write, now: float) -> Item | None:
+    if not write.when and not isinstance(write, Update):
         return None
+    row = connection.execute(_PEEK, (*write.key, now)).fetchone()
+    return Item(write.key, orjson.loads(row[0]), None, row[1]) if row else None
 
-    def _apply_update(self, update: Update, old: Item | None) -> Item:
-        attributes = {**(old.attributes if old else {}), **update.set}
-        for name, amount in update.add.items():
-            attributes[name] = attributes.get(name, 0) + amount
-        encoded = orjson.dumps(attributes)
-        expires_at = update.expires_at
-        if old is None:
-            self._writer.execute(_PUT, (*update.key, encoded, expires_at, None))
-        elif expires_at in (None, old.expires_at):
-            expires_at = old.expires_at
-            self._writer.execute(_SET, (encoded, *update.key))
-        else:
-            self._writer.execute(_SET_WITH_EXPIRY, (encoded, expires_at, *update.key))
-        return Item(update.key, attributes, None, expires_at)
 
-    def _purge_now_and_then(self, now: float) -> None:
-        self._writes_until_purge -= 1
-        if not self._writes_until_purge:
-            self._writes_until_purge = _PURGE_EVERY_WRITES
-            self._writer.execute(_PURGE, (now, 10 * _PURGE_EVERY_WRITES))
+def _apply_update(connection: sqlite3.Connection, update: Update, old: Item | None) -> Item:
+    attributes = {**(old.attributes if old else {}), **update.set}
+    for name, amount in update.add.items():
+        attributes[name] = attributes.get(name, 0) + amount
+    encoded = orjson.dumps(attributes)
+    expires_at = update.expires_at
+    if old is None:
+        connection.execute(_PUT, (*update.key, encoded, expires_at, None))
+    elif expires_at in (None, old.expires_at):
+        expires_at = old.expires_at
+        connection.execute(_SET, (encoded, *update.key))
+    else:
+        connection.execute(_SET_WITH_EXPIRY, (encoded, expires_at, *update.key))
+    return Item(update.key, attributes, None, expires_at)
 
 
 def _holds(conditions: Conditions, item: Item | None) -> bool:
@@ -179,12 +217,9 @@ def _holds(conditions: Conditions, item: Item | None) -> bool:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(
+    connection = sqlite3.connect(
         path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
-
-
-def _prepare(connection: sqlite3.Connection) -> None:
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise StoreUnavailable(f"its format {version} needs a newer toolweir")
@@ -195,6 +230,7 @@ def _prepare(connection: sqlite3.Connection) -> None:
     connection.execute("PRAGMA synchronous = NORMAL")
     # Purged prompts must not linger in free pages.
     connection.execute("PRAGMA secure_delete = ON")
+    return connection
 
 
 def _enter_wal_mode(connection: sqlite3.Connection) -> None:
