@@ -78,6 +78,18 @@ def test_csv_is_a_table():
     assert page.markdown == "| a | b |\n| --- | --- |\n| x; y | 1,5 |"
 
 
+@pytest.mark.parametrize("above", ["", "sep=;\n", "Prices, by town\n\n"])
+def test_what_a_spreadsheet_adds_does_not_split_numbers(above):
+    page = read(f"{above}town;lei\nArad;1,5\n ;\n  \nDeva;2\n", "text/csv")
+    assert page.markdown.endswith("| Arad | 1,5 |\n| Deva | 2 |")
+    assert "| town | lei |" in page.markdown and "sep" not in page.markdown
+
+
+def test_front_matter_may_have_trailing_spaces():
+    page = read('--- \ntitle: "Weirs" \n--- \nText', "text/markdown")
+    assert (page.title, page.text) == ("Weirs", "Text")
+
+
 def test_markdown_loses_only_what_is_not_shown():
     code = "```html\n<!-- kept -->\n\n[a](b)\n```"
     source = f"---\ndate: 2021-03-04\n---\n# Weirs\n\nA **[lock](../l)**.<!-- SECRET -->\n\n{code}"

@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import re
+from collections import Counter
+from collections.abc import Iterator
 from xml.etree.ElementTree import ParseError
 
 from defusedxml import DefusedXmlException
@@ -17,6 +19,8 @@ from toolweir.fetch.extract.result import Extracted
 MAX_INDENT = 20
 MAX_CHARS = 6_000_000
 
+_CSV_SAMPLE_CHARS = 20_000
+_EXCEL_HINT = re.compile(r"\Asep=.\n")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]+')
 
 
@@ -56,14 +60,24 @@ def _unescaped(string: str) -> str:
 
 
 def read_csv(source: str) -> Extracted:
-    header = source.partition("\n")[0]
-    delimiter = max(",;\t", key=header.count)
+    body = _EXCEL_HINT.sub("", source)
     try:
-        records = csv.reader(io.StringIO(source), delimiter=delimiter)
-        rows = [[cell.strip() for cell in record] for record in records if record]
+        delimiter = max("\t;,", key=lambda mark: _regularity(body[:_CSV_SAMPLE_CHARS], mark))
+        rows = list(_rows(body, delimiter))
     except csv.Error:
         rows = []
     return Extracted(table(rows) if rows else source, source)
+
+
+def _rows(source: str, delimiter: str) -> Iterator[list[str]]:
+    records = csv.reader(io.StringIO(source), delimiter=delimiter)
+    return filter(any, ([cell.strip() for cell in record] for record in records))
+
+
+def _regularity(sample: str, delimiter: str) -> int:
+    """How many rows it splits alike. The first line alone may be a title."""
+    widths = Counter(len(row) for row in _rows(sample, delimiter) if len(row) > 1)
+    return max(widths.values(), default=0)
 
 
 def read_xml(source: str) -> Extracted:

@@ -7,8 +7,8 @@ from toolweir.fetch.extract.metadata.declared import text_of
 from toolweir.fetch.extract.page.links import MAX_LINK_CHARS, Links
 from toolweir.fetch.extract.result import Extracted
 
-_FRONT_MATTER = re.compile(r"---\n(\w[\w-]*:.{0,5000}?)\n---(?:\n+|$)", re.DOTALL)
-_FIELD = re.compile(r"^(\w+): *[\"']?(.*?)[\"']?$", re.MULTILINE)
+_FRONT_MATTER = re.compile(r"--- *\n(\w[\w-]*:.{0,5000}?)\n--- *(?:\n+|$)", re.DOTALL)
+_FIELD = re.compile(r"^(\w+): *[\"']?(.*?)[\"']? *$", re.MULTILINE)
 # Code is matched too, so that what looks like a comment or a link within it is left alone.
 _CONSTRUCT = re.compile(
     r"^ {0,8}(?P<fence>`{3,}+|~{3,}+)[^\n`]*+\n(?P<block>.*?)(?:^ {0,8}(?P=fence)[`~]*|\Z)"
