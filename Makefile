@@ -17,7 +17,7 @@ install: $(VENV)/.has-core
 test: $(VENV)/.has-test
 	$(PYTEST) -q $(ARGS)
 
-# Needs Chromium, bubblewrap, Node, curl and micromamba on PATH.
+# Needs Chromium, bubblewrap, Node, curl, jq and micromamba on PATH.
 test-full: $(VENV)/.has-test aws-tools
 	$(PYTEST) -q -m full $(ARGS)
 

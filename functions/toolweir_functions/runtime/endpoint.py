@@ -5,14 +5,15 @@ import os
 from contextlib import ExitStack
 
 from mangum import Mangum
-from starlette.datastructures import MutableHeaders
-from starlette.types import Message, Receive, Scope, Send
+from mangum.types import Message, Receive, Scope, Send
 
 from toolweir.api.app import create_app
 from toolweir_functions.runtime.gateway import open_gateway
 from toolweir_functions.runtime.powertools import invocation
 
 log = logging.getLogger(__name__)
+
+_NO_BODY = (b"content-length", b"0")
 
 
 class Endpoint:
@@ -59,9 +60,9 @@ def _never_empty(send: Send) -> Send:
     async def send_a_newline_at_least(message: Message) -> None:
         nonlocal is_empty
         if message["type"] == "http.response.start":
-            headers = MutableHeaders(scope=message)
-            if is_empty := headers.get("content-length") == "0":
-                headers["content-length"] = "1"
+            headers = message["headers"]
+            if is_empty := _NO_BODY in headers:
+                headers[headers.index(_NO_BODY)] = (b"content-length", b"1")
         elif is_empty and not message.get("more_body"):
             message["body"] = b"\n"
         await send(message)
