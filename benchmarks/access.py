@@ -108,6 +108,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=100_000)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--data", help="not used")
     arguments = parser.parse_args()
     uvloop.run(main(arguments.keys, arguments.rows))

@@ -151,7 +151,6 @@ async def measure(wanted):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="TEXT", help="pages whose name holds this")
-    parser.add_argument("--data", help="not used: the pages are generated")
     asyncio.run(measure(parser.parse_args().only))
 
 

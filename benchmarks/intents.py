@@ -32,7 +32,6 @@ def accuracy(pairs, field):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="not used: the queries are in benchmarks/data")
     parser.add_argument("--misses", choices=PARTS, help="list this part's wrong answers")
     arguments = parser.parse_args()
     if arguments.misses:

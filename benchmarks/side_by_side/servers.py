@@ -80,6 +80,7 @@ def running(program: Program) -> Iterator[Server]:
 def on_uvicorn(module: str, **environment: str) -> Program:
     command = [sys.executable, "-m", "uvicorn", f"{__package__}.{module}:app"]
     options = ["--log-level=warning", "--lifespan=off", "--ws=none", "--timeout-keep-alive=75"]
+    options += ["--no-proxy-headers", "--no-server-header"]
     return Program(_starter([*command, *options], **environment))
 
 

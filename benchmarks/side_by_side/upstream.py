@@ -43,6 +43,11 @@ def _choices(finish_reason: str | None, **fields: object) -> list[object]:
 
 
 async def app(scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["method"] == "GET":
+        # LiteLLM asks for the list of models when it starts.
+        listing = orjson.dumps({"object": "list", "data": [{"id": MODEL, "object": "model"}]})
+        await Response(listing, media_type="application/json")(scope, receive, send)
+        return
     asked = await Request(scope, receive).json()
     script = SCRIPTS[asked["messages"][-1]["content"]]
     usage = {"prompt_tokens": 9, "completion_tokens": script.words}
