@@ -42,7 +42,7 @@ PARAMETERS = {
     "extra_trees": True,
     "feature_fraction": 0.2,
     "min_sum_hessian_in_leaf": 15,
-    "lambda_l2": 100,
+    "lambda_l2": 30,
     "max_bin": 63,
     "num_threads": 1,
     "deterministic": True,

@@ -60,6 +60,36 @@ def test_a_thread_keeps_its_posts_and_an_article_sheds_its_comments():
     assert read(f"<main>{story}{comments}</main>").text == f"Leaks\n\n{prose(7, 12)}"
 
 
+def article_with(part):
+    above, below = (f"<p>{prose(n)}</p><p>{prose(n + 1)}</p>" for n in (10, 12))
+    declared = "<meta property=og:type content=article>"
+    return read(declared + themed(f"<h1>The weir</h1>{above}{part}{below}")).text
+
+
+@pytest.mark.parametrize(
+    "teaser",
+    [
+        "<p>Read more: <a href=/otters>Otters return to the upper river</a></p>",
+        "<p>Citește și: <a href=/otters>Otters revin pe cursul superior</a></p>",
+        "<p><a href=/otters>OTTERS RETURN TO THE UPPER RIVER</a></p>",
+        "".join(f"<div class=x>Otters {prose(n)[:150]}…</div>" for n in range(3)),
+    ],
+)
+def test_an_article_sheds_its_teasers(teaser):
+    assert article_with(teaser) == article_with("")
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "<p>Note: otters <a href=/otters>came back to the river</a> once the weir was lowered.</p>",
+        f"<p>{prose(3)} And then came the otters…</p>",
+    ],
+)
+def test_an_article_keeps_what_only_looks_like_a_teaser(own):
+    assert "otters" in article_with(own)
+
+
 def test_the_forest_agrees_with_walking_each_tree():
     def leaf(tree, row):
         while not isinstance(tree, int):

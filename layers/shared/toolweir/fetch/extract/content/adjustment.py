@@ -2,6 +2,7 @@
 
 from toolweir.fetch.extract.content.outline import Outline, total
 from toolweir.fetch.extract.content.scales import running
+from toolweir.fetch.extract.content.teasers import teasers
 from toolweir.fetch.extract.page.roles import roles
 
 _PULL_OF_GROUP = 0.1
@@ -41,9 +42,9 @@ def _smoothed(outline: Outline, chances: list[float]) -> list[float]:
 
 
 def _beside_the_story(outline: Outline) -> set[int]:
-    """An article's headline and captions, and the other articles that follow it."""
+    """An article's headline, captions and teasers, and the other articles that follow it."""
     titles = [index for index, block in enumerate(outline.blocks) if block.box.tag == "h1"]
-    beside = set(titles[:1])
+    beside = {*titles[:1], *teasers(outline)}
     articles = [box for box in outline.boxes if box.tag == "article"]
     story = next((box for box in articles if titles and box.start <= titles[0] < box.end), None)
     if story and total(outline.prose, story) > _SHORTEST_STORY:
