@@ -29,6 +29,8 @@ SETS = ("articles", "page-types", "dates", "metadata")
 FOCUS_CHARS = 1000
 LINK_TARGET = re.compile(r"\]\([^\s)]*\)")
 
+Seconds = tuple[float, float, float]
+
 
 class Route:
     """Fetches from `site` through a gateway in a process of its own."""
@@ -84,8 +86,8 @@ def timed(work: Callable[[Row], Any], row: Row, spent: dict[str, float]) -> Any:
     return outcome
 
 
-def run_set(route: Route, rows: list[Row]) -> tuple[dict[str, dict[str, Row]], list[float]]:
-    """Each reader's predictions; and CPU ms a page for the route, extraction and trafilatura."""
+def run_set(route: Route, rows: list[Row]) -> tuple[dict[str, dict[str, Row]], Seconds]:
+    """Each reader's predictions; and CPU seconds for the route, extraction and trafilatura."""
     said: dict[str, dict[str, Row]] = {"text": {}, "markdown": {}, "trafilatura": {}}
     spent: dict[str, float] = defaultdict(float)
     urls, before = {}, route.cpu_seconds()
@@ -100,7 +102,7 @@ def run_set(route: Route, rows: list[Row]) -> tuple[dict[str, dict[str, Row]], l
         if page["text"] and "text" in rows[0]:
             markdown = route.whole(urls[key], "markdown")["text"]
             said["markdown"][key] = {"text": LINK_TARGET.sub("]", markdown)}
-    return said, [1000 * one / len(rows) for one in seconds]
+    return said, seconds
 
 
 def run_focus(route: Route, folder: Path) -> dict[str, Row]:
@@ -114,8 +116,13 @@ def run_focus(route: Route, folder: Path) -> dict[str, Row]:
     return said
 
 
+def cpu_row(name: str, pages: int, through: float, alone: float, peer: float) -> list[object]:
+    each = (f"{1000 * seconds / pages:.1f}" for seconds in (through, alone, peer))
+    return [name, *each, through / peer, alone / peer]
+
+
 def report(route: Route, data: Path) -> None:
-    scorer, cpu = load_scorer(data), []
+    scorer, cpu = load_scorer(data), {}
 
     def compare(name: str, said: dict[str, dict[str, Row]]) -> None:
         scores = [scorer.score_set(data / name, predictions) for predictions in said.values()]
@@ -125,10 +132,8 @@ def report(route: Route, data: Path) -> None:
 
     for name in SETS:
         rows = read_pages(data / name)
-        said, (through, alone, peer) = run_set(route, rows)
-        cpu.append(
-            (name, *(f"{ms:.1f}" for ms in (through, alone, peer)), through / peer, alone / peer)
-        )
+        said, seconds = run_set(route, rows)
+        cpu[name] = (len(rows), *seconds)
         readers = {"toolweir": said["text"], "trafilatura": said["trafilatura"]}
         if said["markdown"]:
             readers["toolweir, Markdown less link targets"] = said["markdown"]
@@ -144,7 +149,8 @@ def report(route: Route, data: Path) -> None:
             table("Pages with no labelled date that are given one", ("Reader", "Share"), shares)
     compare("focus", {"toolweir": run_focus(route, data / "focus")})
     header = ("Set", "Route", "Extraction alone", "trafilatura", "Route ratio", "Extraction ratio")
-    table("CPU ms a page, with metadata and date", header, cpu)
+    cpu["all"] = tuple(map(sum, zip(*cpu.values(), strict=True)))
+    table("CPU ms a page, with metadata and date", header, [cpu_row(n, *cpu[n]) for n in cpu])
     table("Refusals", ("Status and reason", "Pages"), sorted(route.failures.items()))
     print("\nThe model was trained on articles and page-types: benchmarks.train_extractor gives")
     print("the figures for sites that it has not seen.")
