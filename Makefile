@@ -3,7 +3,8 @@ PYTHON := $(VENV)/bin/python
 # Tests that start `uv` find the one installed here.
 export PATH := $(PATH):$(CURDIR)/$(VENV)/bin
 PYTEST = $(PYTHON) -m pytest --numprocesses auto --dist loadfile
-BENCHMARKS ?= gateways fanout access extraction hostile_pages search index intents aws_startup aws_cost
+BENCHMARKS ?= gateways fanout access $(if $(DATA),extraction) hostile_pages search index intents \
+  aws_startup aws_cost
 # The benchmarks that score labelled sets.
 WITH_DATA := extraction search index
 
