@@ -45,6 +45,21 @@ def test_code_stays_in_its_fence_and_link_targets_do_not_match():
     assert focus(f"[Home](https://zebra.example/)\n\n{code}\n\nEnd", "zebra", 200) == code
 
 
+def test_long_code_gives_whole_lines_in_a_fence():
+    code = "\n".join(f"def f{n}():\n    return {n}" for n in range(60))
+    assert focus(f"```py\n{code}\n```", "f33", 50) == (
+        "```py\n    return 32\ndef f33():\n    return 33\n```"
+    )
+
+
+@pytest.mark.parametrize("mark", ["## ", ""])
+def test_a_heading_brings_its_section(mark):
+    section = f"{mark}Refund policy\n\nSend it back in a month.\n\nWe pay the postage."
+    page = f"{mark}Help\n\n{prose(1)}\n\n{section}\n\n{mark}Hours\n\n{prose(2)}"
+    assert focus(page, "refund policy", 8000) == section
+    assert focus(page, "help", 200) == cut(page, 200)[0]
+
+
 def test_cut_ends_at_a_paragraph():
     assert cut("one two\n\nthree\n\nfour", 14) == ("one two\n\nthree", 16)
     assert cut("one two\n\nthree\n\nfour", 14, 16) == ("four", None)
@@ -66,4 +81,6 @@ def test_parts_add_up_to_the_whole(text, limit):
 def test_results_fit_and_are_the_pages_own_words(text, limit):
     focused, passage = focus(text, "ab s", limit), best_passage(text, "ab s", limit)
     assert max(len(focused), len(passage)) <= limit
-    assert all(part in text for part in (passage, *focused.split(GAP)))
+    assert passage in text
+    # Cut code is fenced anew.
+    assert all(part in text or part.startswith("```") for part in focused.split(GAP))

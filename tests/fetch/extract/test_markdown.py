@@ -40,6 +40,19 @@ from toolweir.fetch.extract.result import Unreadable
             "<table><tr><th>A<th>B<tr><td>1|2<td><p>x<p>y<tr><td colspan=2>z</table>",
             "| A | B |\n| --- | --- |\n| 1\\|2 | x y |\n| z |  |",
         ),
+        (
+            "<table><tr><th>A<th>B<th>C<tr><td rowspan=2>a<td>b<td>c<tr><td rowspan=9>d<td>e"
+            "<tr><td>f<td>g</table>",
+            "| A | B | C |\n| --- | --- | --- |\n| a | b | c |\n|  | d | e |\n| f |  | g |",
+        ),
+        ("<p>$59<sup>99</sup>, 3×10<sup>-8</sup> m<sup>2</sup>", "$59⁹⁹, 3×10⁻⁸ m²"),
+        ("<p>4500<sup><a href=#n>2</a></sup> 101<sub>2</sub> H<sub>2</sub>O", "4500² 101₂ H2O"),
+        ("<p>2<sup>n</sup> 2<sup>n+1</sup> 4<sup>th</sup> 5<sup>[1]</sup>", "2^n 2^(n+1) 4th 5[1]"),
+        (
+            "<p><math><mfrac><mn>1</mn><mrow><mi>a</mi><mo>+</mo><msup><mi>b</mi><mn>2</mn></msup>"
+            "</mrow></mfrac><mo>=</mo><msqrt><mn>2</mn></msqrt></math>",
+            "1/(a+b^2)=√(2)",
+        ),
         ("<table><tr><td><h2>Laid</h2><p>out<td>so</table>", "## Laid\n\nout\n\nso"),
     ],
 )

@@ -55,6 +55,17 @@ def test_a_dateline(line):
     assert read(f"<h1>Weirs</h1><p>{line}</p>{BODY}").published_at == "2021-03-04"
 
 
+@pytest.mark.parametrize(
+    "top",
+    [
+        "<header><p class=date>4 March 2021</p><h1>Weirs</h1></header>",
+        "<article><header><p class=date>4 March 2021</p></header><h1>Weirs</h1>",
+    ],
+)
+def test_a_storys_own_header_dates_it(top):
+    assert read(top + BODY).published_at == "2021-03-04"
+
+
 def test_the_language_settles_the_order_of_day_and_month():
     assert read(f"<html lang=en-GB><h1>A</h1><p>3/4/2021</p>{BODY}").published_at == "2021-04-03"
 
@@ -65,6 +76,9 @@ def test_the_language_settles_the_order_of_day_and_month():
         f"<h1>Weirs</h1>{BODY}<footer>© 2021. Page generated 4 March 2021</footer>",
         f"<h1>Weirs</h1><p>The gate was built on 4 March 2021 by the town.</p>{BODY}",
         f"<h1>Weirs</h1><p>On 4 March 2021 the gate broke. {prose(1, 8)}</p>{BODY}",
+        f"<header><span class=date>4 March 2021</span></header><main><h1>Weirs</h1>{BODY}</main>",
+        f"<div class=topbar><time datetime=2021-03-04>Thursday</time></div><h1>Weirs</h1>{BODY}",
+        f"<h1>Weirs</h1><p>Event date: 4 March 2021</p>{BODY}",
         f"<h1>Weirs</h1><p>Offer valid until 4 March 2021</p>{BODY}",
         f"<h1>Weirs</h1><p>Version 1.2.20</p><p>31 February 2021</p><p>1 May 2099</p>{BODY}",
         "<h1>Levels</h1><table><tr><td>2021-03-04<td>3<tr><td>2021-03-05<td>4</table>",

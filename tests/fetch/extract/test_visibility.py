@@ -15,6 +15,9 @@ HIDDEN = [
         f"<div {mark}><h1>SECRET</h1></div>"
         for mark in ("hidden", "aria-hidden=true", "class=d-none")
     ),
+    "<p class=sr-only>SECRET 1</p><p aria-hidden=true>SECRET 2</p>",
+    "<style>.a .b { display: none }</style><div class=a><p class=b>SECRET</p></div>",
+    "<style>div > p.a.b{display:none}</style><div><p class='a b'>SECRET</p></div>",
     "<!-- SECRET -->",
     "<img alt=SECRET title=SECRET><input type=hidden value=SECRET>",
     "<style>p.x, #y { display: none }</style><p class=x>SECRET</p><p id=y>SECRET</p>",
@@ -38,6 +41,8 @@ def test_hidden_text_is_left_out(hidden, frame):
         '<p class="hidden md:block">Shown</p>',
         "<style>@media print { .a { color: red } .x { display:none } }</style><p class=x>Shown</p>",
         "<style>.tab { display:none } .tab.on { display:block }</style><p class='tab on'>Shown</p>",
+        "<p><span class=sr-only>shown.</span> <span aria-hidden=true>Shown</span></p>",
+        "<style>.a .b { display: none }</style><p class=b>Shown</p>",
         "<details><summary></summary>Shown</details>",
     ],
 )

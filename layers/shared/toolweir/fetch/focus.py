@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, groupby, islice, repeat
+from itertools import chain, groupby, islice, repeat, takewhile
+from typing import NamedTuple
 
 from toolweir.fetch.words import terms
 
@@ -31,6 +32,10 @@ _FUNCTION_WORDS = (
     "un o al ale ai de la în din pe cu și sau este sunt fost au ce care cine când unde cum cât câte"
 )
 _PULL_OF_NEIGHBOURS = 0.3
+# Plain text does not mark its headings: they are short lines that do not end as sentences do.
+_HEADING = re.compile(r"#{1,6} .*|[^\W\d_].{0,78}[^.!,;…\"”\s]")
+_SECTION_PARAGRAPHS = 4
+_FADE_IN_SECTION = 0.8
 
 
 @dataclass(slots=True)
@@ -39,6 +44,12 @@ class _Sentence:
     end: int
     paragraph: int
     score: float = 0
+
+
+class _Part(NamedTuple):
+    start: int
+    end: int
+    text: str
 
 
 def cut(content: str, max_chars: int, offset: int = 0) -> tuple[str, int | None]:
@@ -64,21 +75,30 @@ def _fits(content: str, start: int, max_chars: int) -> bool:
 def focus(content: str, phrase: str, max_chars: int) -> str:
     """The paragraphs most relevant to `phrase`, in page order, joined by […].
 
-    A paragraph is cut only if the whole of it does not fit. With no match, the top of the page.
+    A paragraph is cut only if the whole of it does not fit, and a heading brings the start of
+    its section. With no match below the title, the top of the page.
     """
     paragraphs = _scored(content, phrase, max_chars)
+    under_headings = _raise_sections(content, paragraphs)
     relevant = sorted(filter(_best_score, paragraphs), key=_best_score, reverse=True)
-    if not relevant:
+    if not relevant or (relevant == paragraphs[:1] and _is_heading(content, relevant[0])):
         return cut(content, max_chars)[0]
-    kept: list[tuple[int, int]] = []
+    kept: list[_Part] = []
     room = max_chars + len(GAP)
     for paragraph in relevant:
         if room < len(GAP) + min(_SHORTEST_SENTENCE, max_chars):
             break
-        parts = _fitted(paragraph, room)
-        room -= sum(end - start + len(GAP) for start, end in parts)
+        parts = _fitted_code(content, paragraph, room) or [
+            _Part(start, end, content[start:end]) for start, end in _fitted(paragraph, room)
+        ]
+        room -= sum(len(part.text) + len(GAP) for part in parts)
         kept += parts
-    return GAP.join(content[start:end] for start, end in sorted(kept))
+    joined, end = [], 0
+    for part in sorted(kept):
+        follows = part.start in under_headings and content[end : part.start] == "\n\n"
+        joined += ["\n\n" if follows else GAP, part.text]
+        end = part.end
+    return "".join(joined[1:])
 
 
 def best_passage(text: str, query: str, max_chars: int) -> str:
@@ -102,6 +122,44 @@ def best_passage(text: str, query: str, max_chars: int) -> str:
 
 def _best_score(paragraph: list[_Sentence]) -> float:
     return max(sentence.score for sentence in paragraph)
+
+
+def _is_heading(content: str, paragraph: list[_Sentence]) -> bool:
+    return bool(_HEADING.fullmatch(content, paragraph[0].start, paragraph[-1].end))
+
+
+def _raise_sections(content: str, paragraphs: list[list[_Sentence]]) -> set[int]:
+    """Passes a well-matched heading's score to the paragraphs under it; gives where they start."""
+    scores, starts = list(map(_best_score, paragraphs)), set()
+    least = max(scores, default=0) * _FADE_IN_SECTION
+    for place, score in enumerate(scores):
+        # The page's own title heads all of it, and so says nothing of which part is wanted.
+        if place and score >= least > 0 and _is_heading(content, paragraphs[place]):
+            first, rest = paragraphs[place + 1 : place + 2], paragraphs[place + 2 : place + 9]
+            section = [*first, *takewhile(lambda later: not _is_heading(content, later), rest)]
+            for paragraph in section[:_SECTION_PARAGRAPHS]:
+                score *= _FADE_IN_SECTION
+                paragraph[0].score = max(paragraph[0].score, score)
+                starts.add(paragraph[0].start)
+    return starts
+
+
+def _fitted_code(content: str, paragraph: list[_Sentence], room: int) -> list[_Part]:
+    """Of fenced code, the whole lines around the best one that fit, still in their fence."""
+    start, end = paragraph[0].start, paragraph[-1].end
+    if not (content.startswith("```", start) and content.endswith("\n```", start, end)):
+        return []
+    opening, *lines, closing = content[start:end].split("\n")
+    best = max(paragraph, key=lambda sentence: sentence.score)
+    middle = content.count("\n", start, best.start) - 1
+    room -= len(opening) + len(closing) + 1 + len(GAP)
+    chosen = []
+    for index in sorted(range(len(lines)), key=lambda index: abs(index - middle - 0.1)):
+        if (room := room - len(lines[index]) - 1) < 0:
+            break
+        chosen.append(index)
+    text = "\n".join([opening, *(lines[index] for index in sorted(chosen)), closing])
+    return [_Part(start, end, text)] if chosen else []
 
 
 def _fitted(paragraph: list[_Sentence], room: int) -> list[tuple[int, int]]:

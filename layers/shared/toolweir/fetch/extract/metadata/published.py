@@ -31,7 +31,8 @@ _SAYS_MODIFIED = re.compile(
 )
 _SAYS_OTHER = re.compile(
     r"(?:joined|since|until|expires|ends|valid|deadline|retrieved|accessed|generated|born|today"
-    r"|through|thru|deliver\w*|\bbis|\bseit|abgerufen|\bazi|astazi|heute)\b[^.]{0,15}$"
+    r"|through|thru|deliver\w*|\bbis|\bseit|abgerufen|\bazi|astazi|heute"
+    r"|(?:event|start|end|due|closing|birth|expiry) date|date of birth)\b[^.]{0,15}$"
 )
 _DATELINE = roles("date", "meta", "author")
 _ELSEWHERE = roles("comment", "related", "review", "nav_tag", "aside_tag", "sidebar", "consent")
@@ -102,7 +103,7 @@ def _lone_day(story: Story, month_first: bool) -> list[date]:
         if story.roles_near(block) & _DATELINE
         for day, before in _days_of(block, month_first)
         if not (_SAYS_OTHER.search(before) or _SAYS_MODIFIED.search(before))
-        if not story.roles_near(block) & _ELSEWHERE
+        if not story.roles_near(block) & _ELSEWHERE and not story.is_in_masthead(block)
     }
     return list(days) if len(days) == 1 else []
 
@@ -112,7 +113,7 @@ def _datelines(story: Story, month_first: bool) -> Iterator[tuple[float, date, b
     dated = [
         (index, block, found)
         for index, block in story.margins()
-        if (found := _days_of(block, month_first))
+        if (found := _days_of(block, month_first)) and not story.is_in_masthead(block)
     ]
     shapes = [(block.box.tag, block.box.names) for _, block, _ in dated]
     for (index, block, found), shape in zip(dated, shapes, strict=True):

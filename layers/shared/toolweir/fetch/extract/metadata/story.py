@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from toolweir.fetch.extract.page.blocks import Block, Box
-from toolweir.fetch.extract.page.roles import Roles
+from toolweir.fetch.extract.page.roles import Roles, roles
 
+_HEADER = roles("header_tag", "menu")
+_CONTENT = roles("main_tag", "article_tag", "post")
 _REACH = 25
 _NEAR_BOXES = 4
 _LARGEST_NEAR_BOX = 40
@@ -33,6 +35,17 @@ class Story:
             2.6 - 0.2 * abs(index - self.first),
             2.1 - 0.15 * abs(index - self.last),
         )
+
+    def is_in_masthead(self, block: Block) -> bool:
+        """In the site's own header, which ends above the headline."""
+        masthead = False
+        box: Box | None = block.box
+        while box and box.end <= self.headline:
+            masthead |= bool(box.roles & _HEADER)
+            box = box.parent
+        while masthead and box:
+            masthead, box = not box.roles & _CONTENT, box.parent
+        return masthead
 
     def roles_near(self, block: Block) -> Roles:
         """Of the block and of the small boxes around it."""

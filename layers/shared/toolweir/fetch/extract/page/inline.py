@@ -74,8 +74,9 @@ class Inline:
         self.discard()
         return run
 
-    def take_cell(self, row: Block, columns: int) -> None:
-        cast("list[Run]", row.runs).extend([self.take(row), *[_EMPTY] * (columns - 1)])
+    def take_cell(self, row: Block, empty_before: int, empty_after: int) -> None:
+        cells = [*[_EMPTY] * empty_before, self.take(row), *[_EMPTY] * empty_after]
+        cast("list[Run]", row.runs).extend(cells)
 
     def discard(self) -> None:
         self.roles, self.stamp = 0, ""

@@ -28,7 +28,11 @@ _SAME_COLOUR = {
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _MAY_CONCEAL = re.compile(r"none|hidden|-\d{3}|font-size: ?[01]\D|opacity: ?0")
-_SIMPLE_SELECTOR = re.compile(r"(?:[a-z]+)?([.#][A-Za-z_][\w-]*)", re.ASCII)
+_NAME = r"[.#][A-Za-z_][\w-]*+"
+# Up to three steps of tags, classes and ids, whose last name is the element's own.
+_PLAIN_SELECTOR = re.compile(
+    rf"(?:(?:[a-z]++|[a-z]*+{_NAME})(?: *+> *+| ++)){{0,2}}[a-z]*+(?:{_NAME})?({_NAME})", re.ASCII
+)
 _SHOWS = re.compile(r"display: ?(?! ?none)|visibility: ?visible|opacity: ?1")
 
 
@@ -42,7 +46,7 @@ def conceals(element: Element, plain_white: bool) -> bool:
 
 
 def concealing_selectors(sheets: str) -> list[str]:
-    """The single classes and ids that the sheets hide at every screen size and never show."""
+    """The classes and ids that the sheets hide at every screen size and never show."""
     hidden: dict[str, str] = {}
     showing: list[str] = []
     depth = 0
@@ -55,10 +59,11 @@ def concealing_selectors(sheets: str) -> list[str]:
             style = _compact(declarations)
             if _hides(style) or _TINY_TEXT.search(style):
                 for selector in opening.rpartition(";")[2].split(","):
-                    if simple := _SIMPLE_SELECTOR.fullmatch(selector.strip()):
-                        hidden[simple[0]] = simple[1]
+                    if plain := _PLAIN_SELECTOR.fullmatch(selector.strip()):
+                        hidden[plain[0]] = plain[1]
     shown = set(re.findall(r"[.#][\w-]+", " ".join(showing))) if hidden else set()
-    return [selector for selector, name in hidden.items() if name not in shown][:MAX_SELECTORS]
+    selectors = (selector for selector, name in hidden.items() if name not in shown)
+    return sorted(selectors, key=lambda selector: selector != hidden[selector])[:MAX_SELECTORS]
 
 
 def _compact(declarations: str) -> str:

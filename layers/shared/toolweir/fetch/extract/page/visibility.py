@@ -20,10 +20,13 @@ _HIDDEN_CLASSES = (
     ".sr-only, .visually-hidden, .visuallyhidden, .screen-reader-text, .screen-reader-only, "
     ".show-for-sr, .element-invisible, .offscreen, .hidden, .d-none, .is-hidden, .invisible"
 )
+_UNSPOKEN = '[aria-hidden="true"]'
 _SHOWN_WHEN_WIDE = re.compile(r"(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|table|visible)")
 _BACKGROUNDS = 'link[rel~="stylesheet"], [bgcolor], [background], [style*="background"]'
 _LONG_CHARS = 1000
 _MAX_WRAPPERS = 12
+_MAX_TWINS = 2000
+_LONGEST_TWIN = 100
 
 
 def keep_visible(document: Document, body: Element) -> None:
@@ -48,6 +51,7 @@ def _remove_hidden(document: Document, body: Element, sheets: str) -> None:
 def _hidden(
     document: Document, body: Element, sheets: str, wrappers: set[Element]
 ) -> Iterator[Element]:
+    twins = set(_shown_twins(body))
     yield from body.select(_HIDDEN)
     plain_white = not sheets and not document.select_one(_BACKGROUNDS)
     yield from (e for e in body.select("[style]") if conceals(e, plain_white))
@@ -58,7 +62,24 @@ def _hidden(
     if selectors:
         yield from body.select(", ".join(selectors))
     # This hides only from screen readers, and is also set on the slides and tabs of real content.
-    yield from (e for e in body.select('[aria-hidden="true"]') if not _is_long(e))
+    yield from (e for e in body.select(_UNSPOKEN) if e not in twins and not _is_long(e))
+
+
+def _shown_twins(body: Element) -> Iterator[Element]:
+    """A price is often given twice, side by side: once to be seen, and once to be read aloud."""
+    for spoken in islice(body.select(_HIDDEN_CLASSES), _MAX_TWINS):
+        for way in (spoken.next_siblings, spoken.previous_siblings):
+            beside = next((node for node in islice(way, 2) if type(node) is Element), None)
+            if beside and beside.matches(_UNSPOKEN) and _gist(beside) == _gist(spoken) != "":
+                yield beside
+
+
+def _gist(element: Element) -> str:
+    """A short text's digits, or else its letters."""
+    text = "".join(islice(element.strings, 20))
+    if len(text := text.strip()) > _LONGEST_TWIN:
+        return ""
+    return "".join(filter(str.isdecimal, text)) or "".join(filter(str.isalpha, text.lower()))
 
 
 def _page_wrappers(body: Element) -> set[Element]:

@@ -9,13 +9,14 @@ from turbohtml import Element, Node, Text
 from toolweir.fetch.extract.characters import one_line
 from toolweir.fetch.extract.page.blocks import LINE_BREAK, Block, Box, Kind, Page
 from toolweir.fetch.extract.page.code import code_language, code_text
+from toolweir.fetch.extract.page.columns import Columns
 from toolweir.fetch.extract.page.inline import STYLES, Inline
+from toolweir.fetch.extract.page.notation import OPERATORS, operands, shifted
 from toolweir.fetch.extract.page.roles import Roles, roles, roles_of
 
 MAX_ELEMENTS = 400_000
 MAX_BLOCKS = 120_000
 MAX_NESTING = 8
-MAX_COLUMNS = 30  # up to which a wide cell is padded out
 _MAX_NAMES = 300
 
 HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
@@ -48,6 +49,7 @@ class _Walk:
         self.box = Box("body", "", 0, None, 0)
         self.inline = Inline()
         self.data_table: Box | None = None
+        self.columns = Columns()
         self.row: Block | None = None
         self.menus_tried = 0
 
@@ -87,6 +89,12 @@ class _Walk:
             close = self.open_box(tag, element)
             is_read = tag == "pre" or (self.box.roles & _MENUS and self.take_menu(element))
             return iter(() if is_read else element), close
+        pieces = self.inline.pieces
+        if tag in OPERATORS or tag == "msqrt":
+            return operands(element, pieces), None
+        if tag in ("sup", "sub") and pieces and (text := shifted(element, pieces[-1])):
+            pieces.append(text)
+            return iter(()), None
         names = element.attr("class")
         if names or tag == "time":
             self.inline.roles |= roles_of(tag, (names or "")[:_MAX_NAMES])
@@ -146,7 +154,7 @@ class _Walk:
         elif tag == "pre" and (code := code_text(element)):
             self.page.blocks.append(Block(Kind.CODE, box, code, language=code_language(element)))
         elif tag == "table" and _holds_data(element):
-            self.data_table = box
+            self.data_table, self.columns = box, Columns()
         elif tag == "tr" and parent is self.data_table:
             self.row = Block(Kind.ROW, box, "", [])
             return self.close_row
@@ -176,11 +184,13 @@ class _Walk:
         if element.tag not in ("td", "th"):
             self.break_line()
             return self.break_line
-        width = min(_number(element.attr("colspan")), MAX_COLUMNS - len(row.runs))
-        return lambda: self.inline.take_cell(row, width)
+        width, height = _number(element.attr("colspan")), _number(element.attr("rowspan"))
+        padding = self.columns.place(len(row.runs), width, height)
+        return lambda: self.inline.take_cell(row, *padding)
 
     def close_row(self) -> None:
         row, self.row = self.row, None
+        self.columns.next_row()
         if row and any(run.text for run in row.runs):
             row.text = "\t".join(run.text for run in row.runs).replace("\n", " ")
             row.runs = row.runs if any(run.spans for run in row.runs) else ()
