@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolweir.search.keywords import has_phrase
 from toolweir.search.passages import choose_snippet, confirmed, excerpt
 from toolweir.search.proof import proof_url
 from toolweir.search.relevance import is_about, is_placeholder
@@ -81,6 +82,11 @@ def test_a_proof_link_escapes_its_syntax_and_stays_within_blocks():
     )
 
 
+def test_a_phrase_tells_languages_apart():
+    assert has_phrase("Learn C# today", "c#") and has_phrase("C++17 tutorial", "tutorial")
+    assert not has_phrase("C++ tutorial", "C#")
+
+
 def test_a_proof_link_does_not_stop_at_an_earlier_likeness():
     snippet = "The rate for the year 2025 was set at nine per cent by the bank"
     link = proof_url("https://a.ro/", snippet, f"The rate for the year 2024 was ten.\n\n{snippet}")
@@ -96,6 +102,9 @@ def test_a_proof_link_does_not_stop_at_an_earlier_likeness():
         ("404 | Birds", "Herons and other birds. " * 200, "herons", True),
         ("Links rot", "One day it says page not found. " + "Herons. " * 400, "herons", False),
         ("404 Not Found", "The server cannot find the resource.", "http 404 status", False),
+        ("Parking", "Cars can be parked free on Sundays.", "sibiu parking", False),
+        ("a.ro", "This web page is parked free, courtesy of its registrar.", "herons", True),
+        ("Permalinks", 'If it shows "Page not found", save them again.', "permalinks", False),
         ("404 - HTTP", "The server cannot find the resource.", "http 404 status", False),
     ],
 )

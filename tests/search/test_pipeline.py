@@ -171,6 +171,7 @@ def test_operators_are_strict(gateway, web, site):
 
     assert urls(search(gateway, f"{QUERY} intitle:SULINA")) == [sulina]
     assert urls(search(gateway, "nesting „colony at Crişan”")) == [crisan]
+    assert urls(search(gateway, f'{QUERY} -"at Crisan" -"Letea" -"at fake"')) == [sulina]
     (result,) = search(gateway, f"{QUERY} filetype:txt")["results"]
     assert (result["url"], result["title"]) == (notes, "Field notes")
 

@@ -89,9 +89,14 @@ def field_errors(error: ValidationError) -> dict[str, str]:
     """What is wrong, by dotted field name. Values are left out: they may be secrets."""
     problems = error.errors(include_url=False, include_input=False)[:MAX_FIELD_ERRORS]
     return {
-        ".".join(map(str, problem["loc"])) or "body": problem["msg"].removeprefix("Value error, ")
+        ".".join(map(str, problem["loc"])) or "body": _in_callers_words(problem["msg"])
         for problem in problems
     }
+
+
+def _in_callers_words(message: str) -> str:
+    message = message.removeprefix("Value error, ").replace(" after validation", "")
+    return message.replace("a valid tuple", "a list").replace("Tuple should", "List should")
 
 
 def invalid_fields(fields: Mapping[str, str]) -> ApiError:

@@ -146,6 +146,8 @@ async def test_a_redirected_page_is_held_once_and_removed_by_either_address(keep
     await keeper.add(old)
     assert await keeper.urls() == [new]
     await keeper.remove(old)
+    await keeper.index.offer([document(new, "")])
+    await keeper.round()
     assert await keeper.urls() == []
 
 

@@ -62,6 +62,11 @@ def passes_filetype(query: Query, url: str, content_type: str | None) -> bool:
 
 
 def passes_wording(query: Query, title: str, text: str) -> bool:
-    return all(has_phrase(title, words) for words in query.in_title) and all(
-        has_phrase(title, phrase) or has_phrase(text, phrase) for phrase in query.phrases
+    def says(phrase: str) -> bool:
+        return has_phrase(title, phrase) or has_phrase(text, phrase)
+
+    return (
+        all(has_phrase(title, words) for words in query.in_title)
+        and all(map(says, query.phrases))
+        and not any(map(says, query.excluded_phrases))
     )

@@ -19,6 +19,8 @@ _ROMANIAN_FILLER = """acest aceasta ai al ale ar au ca cand care cat cate cati c
     intre la le lui ma mai mea meu nu o pana pe pentru poate pot prin sa sau se si sunt trebuie un
     unde unei unui va acum astazi azi definitia definitie inseamna stiri ultimele"""
 _WORD = re.compile(r"[^\W_]+")
+# C# is not C++.
+_NAME = re.compile(r"\b[a-z](?:#|\+\+)|[^\W_]+")
 
 
 def topic_of(text: str, lang: str) -> str:
@@ -35,6 +37,6 @@ def roots(text: str) -> list[str]:
 
 def has_phrase(text: str, phrase: str) -> bool:
     """The same words in the same order, whatever their case, diacritics and punctuation."""
-    words = r"[\W_]+".join(_WORD.findall(fold(phrase)))
+    words = r"[\W_]+".join(map(re.escape, _NAME.findall(fold(phrase))))
     # Scripts that leave no space between words have no boundary to insist on.
     return re.search(rf"(?<![a-z\d]){words}(?![a-z\d])", fold(text)) is not None

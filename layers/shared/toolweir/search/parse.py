@@ -19,7 +19,7 @@ DEEP_CANDIDATES = 30
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
 _QUOTES = str.maketrans(dict.fromkeys("“”„«»", '"'))
 _CEDILLAS = str.maketrans("şţŞŢ", "șțȘȚ")
-_OPERATOR = r"-?site|filetype|intitle|lang"
+_OPERATOR = r"-?(?:site|filetype|intitle)|lang"
 _TOKEN = re.compile(
     rf"""
       (?<!\S) (?:OR\s+)? \(?
@@ -27,7 +27,8 @@ _TOKEN = re.compile(
       # "site: example.com" is an operator; "my site: why is it slow" is not.
       (?: (?<=site:) \s+ (?=[\w-]+\.\w) )?
       (?: "(?P<quoted>[^"]*)" | (?P<bare>[^\s":][^\s"]*) )
-    | "(?P<phrase>[^"]*)"
+    # A minus before a bare word stays text, as in "ls -la".
+    | (?P<minus>(?<!\S)-)? "(?P<phrase>[^"]*)"
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -39,6 +40,8 @@ def parse_query(request: SearchRequest, now: datetime) -> Query:
     """Raises the API's 400 for an operator that cannot be obeyed."""
     typed = unicodedata.normalize("NFC", _CONTROLS.sub(" ", request.query)).translate(_QUOTES)
     text, given = _take_operators(typed)
+    if given["-filetype"] or given["-intitle"]:
+        raise invalid_fields({"query": 'only -site: and -"some words" can leave pages out'})
     sites = _scopes(given["site"])
     if not text and not sites:
         raise invalid_fields({"query": "has nothing to search for besides its operators"})
@@ -53,6 +56,7 @@ def parse_query(request: SearchRequest, now: datetime) -> Query:
         lang=lang,
         country=request.country or ("ro" if lang == "ro" else "us"),
         phrases=tuple(given["phrase"]),
+        excluded_phrases=tuple(given["-phrase"]),
         sites=sites,
         include_domains=request.include_domains,
         exclude_domains=request.exclude_domains + _scopes(given["-site"]),
@@ -69,11 +73,11 @@ def parse_query(request: SearchRequest, now: datetime) -> Query:
 
 
 def _take_operators(typed: str) -> tuple[str, defaultdict[str, list[str]]]:
-    """The words to search for, and the values of each operator and of "phrase"."""
+    """The words to search for, and the values of each operator and of phrases."""
     given: defaultdict[str, list[str]] = defaultdict(list)
 
     def take(token: re.Match[str]) -> str:
-        name = (token["operator"] or "phrase").lower()
+        name = (token["operator"] or ("-phrase" if token["minus"] else "phrase")).lower()
         value = token["phrase"] or token["quoted"] or (token["bare"] or "").rstrip("),;")
         value = " ".join(value.split())
         # GitHub's habit: in "lang:python" the value is a word to look for.

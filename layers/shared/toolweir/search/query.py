@@ -34,6 +34,7 @@ class Query:
     lang: str = "en"
     country: str = "us"
     phrases: tuple[str, ...] = ()
+    excluded_phrases: tuple[str, ...] = ()
     # Hosts, each with an optional path prefix.
     sites: tuple[str, ...] = ()
     include_domains: tuple[str, ...] = ()

@@ -12,7 +12,8 @@ _PLACEHOLDER_CHARS = 2500
 _OPENING_CHARS = 400
 _NOTICE = re.compile(
     r"\b(?:domain(?: name)? (?:\S+ )?(?:is|may be) (?:for sale|parked|available for)"
-    r"|(?:buy|purchase) this domain|domain (?:has )?expired|domain for sale|parked (?:free|domain)"
+    r"|(?:buy|purchase) this domain|domain (?:has )?expired|domain for sale|parked domain"
+    r"|(?:page|site) is parked"
     r"|\w\.\w+ (?:is|may be) for sale|account (?:has been )?suspended"
     r"|page (?:was )?not found|404 not found|error 404|404 error"
     r"|page (?:you\b[^.]{0,40})?(?:does ?n.t exist|(?:could|can) ?n.t be found|no longer \w+)"
@@ -22,6 +23,7 @@ _NOTICE = re.compile(
     r"|pagina\b[^.]{0,40}nu (?:a fost gasita|(?:mai )?exista|mai este disponibila)|eroare 404)"
 )
 _NOTICE_TITLE = re.compile(r"^(?:404|not found|page not found|pagina negasita)(?:$|\s*[-–—|:·])")
+_QUOTATION = re.compile(r'["“„«][^"“”«»]{1,80}["”»]')
 _LONG_QUERY_WORDS = 5
 # A long page has any few words somewhere; one that is about them has them this close together.
 _NEARBY_WORDS = 120
@@ -31,7 +33,8 @@ def is_placeholder(title: str, text: str, topic: str) -> bool:
     """A parked domain or a "not found" page, unless such notices are what is searched for."""
     notice = _NOTICE_TITLE.match(fold(title))
     if not notice and len(text) <= _PLACEHOLDER_CHARS:
-        notice = _NOTICE.search(" ".join(fold(f"{title} {text[:_OPENING_CHARS]}").split()))
+        opening = _QUOTATION.sub(" ", f"{title} {text[:_OPENING_CHARS]}")
+        notice = _NOTICE.search(" ".join(fold(opening).split()))
     asked = set(topic.split())
     return bool(
         notice and "404" not in asked and not asked >= set(topic_of(notice[0], "ro").split())

@@ -104,10 +104,16 @@ class Writer:
             covered = in_scope(removal.target)
         else:
             covered = any_of(term(field, removal.target) for field in ("address", "origin"))
-        count = await asyncio.to_thread(lambda: len(_entries(self._folder.searcher(), covered)))
-        if count:
+        entries = await asyncio.to_thread(lambda: _entries(self._folder.searcher(), covered))
+        if entries:
             self._changes.append((covered, None))
-        return count
+        for entry in entries:
+            if entry.origin != removal.target and not removal.covers(entry.url):
+                # It was named by an address that redirects to it, and must stay out by its own.
+                await wishes.record(
+                    self.index.store, Removal(entry.url, False, removal.at_ms, True)
+                )
+        return len(entries)
 
     def _write(self, changes: Sequence[Change]) -> None:
         with self._folder.writing() as writer:
