@@ -79,6 +79,8 @@ def test_no_text_keeps_a_mark_of_an_unread_page(parts):
         ("So [S1 and S9].", "So [S1]."),
         ("So [ s2,  S1 ].", "So [S2][S1]."),
         ("So 【S1】 [S12345].", "So [S1]."),
+        ("So [S1].\n\n**Sources:**\n1. [S1] A\n- Lakes, 2020\n[S7] B\n\nEnd.", "So [S1].\n\nEnd."),
+        ("So [S1].\n\n## References\n\n- A: http://a.example\n", "So [S1]."),
         ("So [S1-S9].", "So [S1][S2]."),
         ("So (http://b.example), not <http://x.example>.", "So [S2], not."),
     ],
@@ -86,6 +88,18 @@ def test_no_text_keeps_a_mark_of_an_unread_page(parts):
 def test_marks_as_models_write_them(written, kept):
     sources = [Reading(urls=[f"http://{name}.example"], title="t", text="") for name in "ab"]
     assert cited(written, sources) == kept
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "**Source**\nIt rises in a forest [S1].\n\n**Mouth**\nA delta [S1].",
+        "## Source\n\n- It rises in a forest [S1].\n- It is cold [S1].",
+        "Run `curl http://localhost/health` [S1]:\n\n```py\nget('http://x.example', row[s3])\n```",
+    ],
+)
+def test_a_reports_own_sections_and_code_are_left_alone(report):
+    assert cited(report, [Reading(urls=["http://a.example"], title="t", text="")]) == report
 
 
 def test_an_answer_is_valid_against_the_schema_or_the_job_fails(chat_gateway, upstream, pages):

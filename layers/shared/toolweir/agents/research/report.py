@@ -18,6 +18,13 @@ _LIST_HEADING = re.compile(
     r"^[#* ]{0,9}(?:sources?|references|surse|referințe|bibliografie)[:* ]{0,6}$",
     re.IGNORECASE | re.MULTILINE,
 )
+# After that heading: lines that open with a mark, hold a link, or are listed and cite nothing.
+_LIST_ENTRIES = re.compile(
+    rf"(?:\s*+(?:(?:[-*•]|\d+[.)])? *\**[\[【]?(?:{_MARK}|\d+\]).*|.*://.*"
+    r"|(?:[-*•]|\d+[.)]) (?!.*\[S\d+\]\W*$).*))++",
+    re.IGNORECASE | re.MULTILINE,
+)
+_CODE = re.compile(r"(^ *```[^`\n]*\n(?s:.*?)^ *```|`[^`\n]+`)", re.MULTILINE)
 _MARKUP = re.compile(r"([\\`*_\[\]<>])")
 
 
@@ -38,9 +45,17 @@ def source_lines(sources: Sequence[Reading]) -> str:
 
 
 def cited(text: str, sources: Sequence[Reading]) -> str:
-    """Links to sources become their marks. Other links and marks, and any source list, go."""
+    """Links to sources become their marks. Other links and marks, and any source list, go.
+
+    Code is left as it is.
+    """
+    parts = _CODE.split(_without_source_list(text))
+    parts[::2] = [_cited_prose(prose, sources) for prose in parts[::2]]
+    return "".join(parts).strip()
+
+
+def _cited_prose(text: str, sources: Sequence[Reading]) -> str:
     numbers = {page_key(url): n for n, source in enumerate(sources, 1) for url in source.urls}
-    text = _without_source_list(text)
     for link in reversed(list(links_in(text))):
         number, label = numbers.get(page_key(link.url)), link.label or ""
         label = "" if re.fullmatch(_MARK, label, re.IGNORECASE) or "://" in label else label
@@ -62,18 +77,20 @@ def cited(text: str, sources: Sequence[Reading]) -> str:
     # Taking a mark out can join what stood around it into a new one.
     while (mended := _CITATION.sub(checked, text)) != text:
         text = mended
-    return text.strip()
+    return text
 
 
 def has_citation(text: str) -> bool:
-    return _CITATION.search(text) is not None
+    return any(map(_CITATION.search, _CODE.split(text)[::2]))
 
 
 def _without_source_list(text: str) -> str:
     headings = list(_LIST_HEADING.finditer(text))
-    if headings and "\n#" not in text[headings[-1].end() :]:
-        return text[: headings[-1].start()]
-    return text
+    if not headings:
+        return text
+    entries = _LIST_ENTRIES.match(text, headings[-1].end())
+    rest = text[(entries or headings[-1]).end() :].lstrip()
+    return text[: headings[-1].start()] + rest if entries or not rest else text
 
 
 def _as_text(title: str) -> str:
