@@ -1,6 +1,8 @@
 """Model calls and agents' tools, from the request to the balance, the ledger and the reports."""
 
 import json
+import subprocess
+import sys
 
 from tests.support import aws
 from tests.support.access import NOTHING_FREE, clear_of_window_end, credit, shown
@@ -92,6 +94,22 @@ def test_purge_erases_runs_and_keeps_the_ledger(start_chat_gateway):
     assert [gateway.get(path, key=key).status_code for key, path in runs.items()] == [404, 200]
     assert gateway.get("/v1/receipt").json()["cost_micro_usd_total"] == 20
     assert shown(gateway)["balance_micro_usd"] == 1_000_000 - 20
+
+
+def test_purge_leaves_no_prompt_in_the_files(start_chat_gateway):
+    gateway = start_chat_gateway(admin={"key": ADMIN_KEY})
+
+    def copies():
+        # Closing a file would drop this process's SQLite locks on it, so another reads them.
+        home = gateway.gateway.settings.home
+        count = "import pathlib, sys; print(sum(f.read_bytes().count(b'A private prompt') "
+        count += "for f in pathlib.Path(sys.argv[1]).glob('*.db*')))"
+        return int(subprocess.check_output([sys.executable, "-c", count, home]))
+
+    gateway.post(PATH, chat_body("A private prompt"), headers=TOOLS_ON)
+    assert copies()
+    gateway.post("/admin/v1/accounts/tester/purge", key=ADMIN_KEY)
+    assert not copies()
 
 
 def test_a_plain_chat_starts_after_three_round_trips(start_chat_gateway, upstream, aws_resources):

@@ -129,6 +129,9 @@ class Store(Protocol):
     async def write(self, *writes: Write) -> None:
         """All or nothing, on at most MAX_WRITES distinct items."""
 
+    async def scrub(self) -> None:
+        """Leaves no copy of deleted items in the store's own files."""
+
     async def close(self) -> None: ...
 
 

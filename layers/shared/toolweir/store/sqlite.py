@@ -52,6 +52,7 @@ _SET = f"UPDATE items SET attributes = ? WHERE {_ONE}"
 _SET_WITH_EXPIRY = f"UPDATE items SET attributes = ?, expires_at = ? WHERE {_ONE}"
 _DELETE = f"DELETE FROM items WHERE {_ONE}"
 _PURGE = "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE expires_at <= ? LIMIT ?)"
+_EMPTY_THE_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -113,6 +114,11 @@ class SqliteStore:
         if len(writes) > MAX_WRITES or len({write.key for write in writes}) < len(writes):
             raise ValueError(f"a transaction takes at most {MAX_WRITES} distinct items")
         await self._submit(writes)
+
+    async def scrub(self) -> None:
+        work = self._thread.submit(self._threads_own.executescript, _EMPTY_THE_LOG)
+        with _as_unavailable():
+            await asyncio.wrap_future(work)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._thread.shutdown)

@@ -196,6 +196,7 @@ class Runs:
                 await self.store.write(Delete(item.key))
             await self.store.write(Delete(entry.key))
             count += entry.get("kind") != "child"
+        await self.store.scrub()
         return count
 
     def announce(self, run_id: str) -> None:

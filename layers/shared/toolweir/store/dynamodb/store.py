@@ -82,6 +82,9 @@ class DynamoStore:
 
         await self._on_thread(remove)
 
+    async def scrub(self) -> None:
+        """The table's backups are AWS's to expire."""
+
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
         self._table.close()
