@@ -106,6 +106,13 @@ def test_spawns_past_the_ceiling_are_refused_on_either_store(
     assert 3_000_000 < int(response.headers["x-codai-cost-micro-usd"]) <= 5_000_000
 
 
+def test_a_small_balance_leaves_room_for_a_child(chat_gateway, upstream):
+    credit(chat_gateway, 40_000)
+    upstream.play(calls(spawn("x")), lambda asked: asked.results[0], child="Found.")
+    reply = chat_gateway.post(PATH, chat_body(), headers=TOOLS_ON).json()
+    assert reply["choices"][0]["message"]["content"] == "SUB-AGENT[researcher] RESULT:\nFound."
+
+
 @pytest.mark.parametrize("headers", [{}, TOOLS_ON])
 def test_a_balance_too_small_for_an_answer_is_402(chat_gateway, upstream, headers):
     credit(chat_gateway, 500)

@@ -194,6 +194,23 @@ def test_at_the_deadline_the_text_so_far_is_the_answer(start_chat_gateway, upstr
     assert (choice["message"]["content"], choice["finish_reason"]) == ("Partly", "length")
 
 
+def test_an_answer_that_was_cut_short_says_so(chat_gateway, upstream):
+    def cut(text):
+        return sse(chunk({"content": text}, "length"))
+
+    upstream.play(calls(spawn("x")), lambda asked: cut(asked.results[0]), child=cut("Half"))
+    reply = chat_gateway.post("/v1/agents/run", {"task": "Go"}).json()
+    assert reply["result"].endswith("Half\n\n(Cut short by a limit on time or tokens.)")
+    assert reply["finish_reason"] == "length"
+
+
+def test_a_json_answer_has_nothing_before_it(chat_gateway, upstream):
+    upstream.play(calls(spawn("x"), text="Let me see."), '{"km": 2850}')
+    wanted = {"response_format": {"type": "json_object"}}
+    whole = chat(chat_gateway, **wanted).json()["choices"][0]["message"]["content"]
+    assert streamed_text(chat(chat_gateway, stream=True, **wanted)) == whole == '{"km": 2850}'
+
+
 def test_a_stream_and_a_whole_reply_say_the_same(chat_gateway, upstream):
     upstream.play(calls(spawn("x"), text="Let me see."), "It is so.", child="c" * 300)
     response = chat(chat_gateway, stream=True)

@@ -1,3 +1,4 @@
+import asyncio
 from decimal import Decimal
 
 import pytest
@@ -32,6 +33,18 @@ def test_a_fallback_answers_and_is_named_and_priced(start_chat_gateway, upstream
     assert gateway.get("/v1/receipt").json()["by_upstream"] == [
         {"upstream_model": "spare", "events": 1, "cost_micro_usd": 150}
     ]
+
+
+def test_a_silent_model_leaves_its_fallback_time_to_answer(
+    start_chat_gateway, upstream, monkeypatch
+):
+    monkeypatch.setattr("toolweir.agents.budget.LEAST_PATIENCE_SECONDS", 0)
+    gateway = start_chat_gateway(
+        models={"codai": {"fallbacks": [SPARE]}}, agents={"reply_seconds": 6}
+    )
+    upstream.script = lambda asked: "Spare." if asked["model"] == "spare" else asyncio.sleep(6)
+    response = gateway.post(PATH, chat_body(), headers=TOOLS_ON)
+    assert response.json()["choices"][0]["message"]["content"] == "Spare."
 
 
 def test_no_fallback_once_text_was_sent(start_chat_gateway, upstream):

@@ -53,11 +53,17 @@ def test_calls_survive_any_numbering(wanted, indexes, ids, cuts):
     ("reported", "usage"),
     [
         ({"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 20}, Usage(9, 11)),
-        ({"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 50}}, Usage(9, 0, 9)),
-        ({"prompt_tokens": 9, "prompt_cache_hit_tokens": 4}, Usage(9, 0, 4)),
+        ({"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 50}}, Usage(9, 50, 9)),
+        ({"prompt_tokens": 9, "prompt_cache_hit_tokens": 4}, Usage(9, 50, 4)),
+        ({"prompt_tokens": 9, "completion_tokens": 0}, Usage(9, 0)),
+        ({"prompt_tokens": 9, "total_tokens": 12}, Usage(9, 3)),
+        ({"completion_tokens": 2, "total_tokens": 12}, Usage(10, 2)),
+        ({"completion_tokens": 2}, Usage(100, 2)),
+        ({"input_tokens": 9, "output_tokens": 2, "total_tokens": 11}, Usage(9, 2)),
+        ({"total_tokens": 11}, None),
         ({"prompt_tokens": -9, "completion_tokens": "many"}, None),
         ([], None),
     ],
 )
 def test_reported_usage(reported, usage):
-    assert Usage.reported(reported) == usage
+    assert Usage.reported(reported, estimate=lambda: Usage(100, 50)) == usage

@@ -1,5 +1,6 @@
 """A model call under the ceiling: reserve its worst case, call, settle on what it used."""
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
@@ -20,6 +21,7 @@ from toolweir.money import to_usd
 
 # With less room than this, a call is refused rather than cut.
 LEAST_OUTPUT_TOKENS = 256
+LEAST_PATIENCE_SECONDS = 15
 
 
 class OutOfMoney(ApiError):
@@ -39,6 +41,16 @@ class Call:
     own_limit: int | None = None
     on_chunks: OnChunks | None = None
     on_routed: Callable[[Model], Awaitable[None]] | None = None
+    # On the event loop's clock.
+    deadline: float | None = None
+
+    def patience(self, place: int) -> float | None:
+        """How long the model at this place may stay silent: its fallbacks need time too."""
+        models_left = len(self.route.models) - place
+        if self.deadline is None or models_left == 1:
+            return None
+        seconds_left = self.deadline - asyncio.get_running_loop().time()
+        return max(seconds_left / models_left, LEAST_PATIENCE_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -98,13 +110,13 @@ class Budget:
         completion: Completion | None = None
         failed = True
         try:
-            for model in call.route.models:
+            for place, model in enumerate(call.route.models):
                 hold, body = await self._reserve_for(call, model, size)
                 completion = Completion(model, body, call.on_chunks)
                 if call.on_routed:
                     await call.on_routed(model)
                 try:
-                    await self.upstream.complete(completion)
+                    await self.upstream.complete(completion, call.patience(place))
                     break
                 except UpstreamFailed:
                     if completion.reply.has_output or model is call.route.models[-1]:
@@ -143,11 +155,15 @@ class Budget:
         self, call: Call, hold: Hold, completion: Completion, size: PromptSize, failed: bool
     ) -> Answered:
         model, reply = completion.model, completion.reply
-        usage = Usage.reported(reply.reported_usage)
+
+        def estimate() -> Usage:
+            most = (token_limit(completion.body) or math.inf) * (completion.body.get("n") or 1)
+            return Usage(size.likely_tokens(model), int(min(reply.likely_tokens(), most)))
+
+        usage = Usage.reported(reply.reported_usage, estimate)
         # A request that the gateway itself broke off has still been read by the provider.
         if usage is None and (reply.has_output or completion.in_flight):
-            most = (token_limit(completion.body) or math.inf) * (completion.body.get("n") or 1)
-            usage = Usage(size.likely_tokens(model), int(min(reply.likely_tokens(), most)))
+            usage = estimate()
         cost = model.price(usage.prompt_tokens).cost(usage) if usage else 0
         usage = usage or Usage()
         use = ModelUse(

@@ -96,3 +96,9 @@ class Outcome(Stored):
     findings: Findings = Findings()
     # A research job's fields on the wire.
     research: dict[str, Any] = {}
+
+    @property
+    def notice(self) -> str:
+        """To follow the result, for a reader who sees nothing else."""
+        is_cut = self.finish_reason == "length"
+        return "\n\n(Cut short by a limit on time or tokens.)" if is_cut else ""

@@ -13,7 +13,7 @@ from toolweir.models.request import Json
 
 ROOM_FOR_RESULTS_BYTES = 48_000
 ROOM_FOR_ANSWER_TOKENS = 2048
-# The rest of the ceiling is left for the work itself.
+# The rest of the ceiling, or of a smaller balance, is left for the work itself.
 LARGEST_SHARE = 1 / 3
 
 
@@ -27,6 +27,8 @@ class LastAnswer:
         self._shortest = shortest_closing_body(job)
         self._least = least_cost(route, self._shortest)
         self._hold: Hold | None = None
+        standing, ceiling = budget.caller.standing, budget.ceiling.limit
+        self._purse = min(ceiling, standing.available) if standing.metered else ceiling
 
     async def reserve(self, lease: float | None = None) -> None:
         least = self._least
@@ -35,7 +37,7 @@ class LastAnswer:
     async def grow(self, body: Json) -> None:
         """Before tools run: holds enough to answer from `body` and the results to come."""
         roomy = least_cost(self._route, body, ROOM_FOR_RESULTS_BYTES, ROOM_FOR_ANSWER_TOKENS)
-        want = min(roomy, int(self._budget.ceiling.limit * LARGEST_SHARE))
+        want = min(roomy, int(self._purse * LARGEST_SHARE))
         if self._hold and want > self._hold.amount:
             with suppress(OutOfMoney):
                 self._hold = await self._budget.reserve(self.id, want, self._hold.amount, slot=True)

@@ -21,6 +21,7 @@ from toolweir.models.catalog import Model
 from toolweir.models.request import Json
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
+_JSON_FORMATS = ("json_object", "json_schema")
 _BETWEEN_TURNS = "\n\n"
 # Children that ran out of time end just short of the wrap-up, with no room for another turn.
 _SHORTEST_TURN_SECONDS = 0.25
@@ -40,6 +41,9 @@ class Agent:
         roles = {name: settings.roles[name] for name in job.roles if name in settings.roles}
         tools = definitions(job.tools, roles, settings.fanout)
         self.conversation = Conversation(job, self._route, tools)
+        # What the model says between its tool calls would spoil the JSON.
+        wanted = job.fields.get("response_format")
+        self._answers_in_json = isinstance(wanted, dict) and wanted.get("type") in _JSON_FORMATS
         self._transcript: list[str] = []
         self._turn_text: list[str] = []
         self._upstream_model = ""
@@ -126,6 +130,7 @@ class Agent:
             own_limit=CHILD_MAX_TOKENS if job.parent_id else None,
             on_chunks=self._pass_on,
             on_routed=self._routed,
+            deadline=self._desk.deadline,
         )
 
     async def _said(self, call: Call) -> Said:
@@ -149,6 +154,8 @@ class Agent:
         if text := "".join(delta.get("content") or "" for delta in deltas):
             opens_a_later_turn = self._transcript and not self._turn_text
             self._turn_text.append(text)
+            if self._answers_in_json:
+                return
             self._transcript.append(_BETWEEN_TURNS + text if opens_a_later_turn else text)
             await self._desk.emit(Wrote(self._transcript[-1]))
 

@@ -67,7 +67,7 @@ class Catalog:
             raise ApiError("model_unavailable", NO_PROVIDER)
         alias = self.find(requested or "") or self.find(DEFAULT_ALIAS) or self.aliases()[0]
         if allowed is not None and alias not in self.aliases(allowed):
-            raise ApiError("forbidden", f"This key may use only: {', '.join(allowed)}.")
+            raise ApiError("forbidden", f"This key may use only: {', '.join(allowed) or 'tools'}.")
         return alias
 
     def route(self, alias: str, tier: TierName | None = None) -> Route:

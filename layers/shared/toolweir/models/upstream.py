@@ -40,10 +40,14 @@ class Completion:
         self.on_chunks = on_chunks
         self.reply = Reply()
         self.in_flight = False
+        self.first_output: asyncio.Timeout | None = None
         # Chunks wait here until there is output, so that an early failure can still be retried.
         self.unsent: list[Json] = []
 
     async def pass_on(self) -> None:
+        if self.first_output and not self.first_output.expired():
+            self.first_output.reschedule(None)
+            self.first_output = None
         chunks, self.unsent = self.unsent, []
         if chunks and self.on_chunks:
             await self.on_chunks(chunks)
@@ -57,8 +61,19 @@ class Upstream:
     async def close(self) -> None:
         await self._connections.close()
 
-    async def complete(self, completion: Completion) -> None:
-        """Raises UpstreamFailed. Retries only while the upstream has produced nothing."""
+    async def complete(self, completion: Completion, patience: float | None = None) -> None:
+        """Raises UpstreamFailed, also where `patience` seconds pass before the first output."""
+        try:
+            async with asyncio.timeout(patience) as completion.first_output:
+                await self._with_retries(completion)
+        except TimeoutError:
+            if not (completion.first_output and completion.first_output.expired()):
+                raise
+            log.warning("%s: no output in %.0f s", completion.model.provider_name, patience)
+            raise UpstreamFailed(f"was silent for {patience:.0f} s.") from None
+
+    async def _with_retries(self, completion: Completion) -> None:
+        """Only while the upstream has produced nothing."""
         provider = completion.model.provider
         for attempt in range(provider.retries + 1):
             try:

@@ -1,5 +1,6 @@
 """Token counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,17 +15,23 @@ class Usage:
     cache_write_tokens: int = 0
 
     @classmethod
-    def reported(cls, fields: Any) -> Self | None:
-        """None where the upstream's figures are missing or cannot be true."""
+    def reported(cls, fields: Any, estimate: "Callable[[], Usage]") -> Self | None:
+        """None where the upstream's figures are missing or cannot be true. Where it gives only
+        one side, the other is the rest of its total, or else an `estimate`."""
         if not isinstance(fields, dict):
             return None
-        prompt = _count(fields, "prompt_tokens")
-        # Some providers count reasoning tokens only in the total.
-        completion = max(
-            _count(fields, "completion_tokens"), _count(fields, "total_tokens") - prompt
-        )
+        prompt = _count(fields, "prompt_tokens") or _count(fields, "input_tokens")
+        completion = _count(fields, "completion_tokens") or _count(fields, "output_tokens")
+        total = _count(fields, "total_tokens")
         if not prompt and not completion:
             return None
+        if not prompt and fields.get("prompt_tokens") != 0:
+            prompt = max(total - completion, 0) or estimate().prompt_tokens
+        elif not completion and not total and fields.get("completion_tokens") != 0:
+            completion = estimate().completion_tokens
+        else:
+            # Some providers count reasoning tokens only in the total.
+            completion = max(completion, total - prompt)
         details = fields.get("prompt_tokens_details")
         cached = min(
             prompt, _count(details, "cached_tokens") or _count(fields, "prompt_cache_hit_tokens")

@@ -23,6 +23,7 @@ class ResearchJob(ReplyBody):
     cost: dict[str, str] | None = None
     report: str | None = None
     answer: Json | None = None
+    finish_reason: str | None = None
     sources: list[Source] | None = None
     searches: int | None = None
     pages_read: int | None = None

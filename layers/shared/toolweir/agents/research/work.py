@@ -40,7 +40,7 @@ async def _researched(desk: Desk, last_answer: LastAnswer | None) -> Outcome:
         complaint = await _read_search_results(desk)
         outcome = await agent.ask_again("reread", outcome.result, complaint)
     for repair in range(REPAIRS + 1):
-        ending = await _checked(desk, outcome.result)
+        ending = await _checked(desk, outcome)
         if not isinstance(ending, str):
             return _finished(desk, outcome, ending)
         if repair < REPAIRS:
@@ -81,9 +81,9 @@ async def _call_unasked(desk: Desk, tool: str, calls: list[Json]) -> list[ToolRe
     return await run_turn(desk, desk.job.max_steps, invocations)
 
 
-async def _checked(desk: Desk, text: str) -> Json | str:
+async def _checked(desk: Desk, outcome: Outcome) -> Json | str:
     """The job's `report` or `answer`, or what is wrong with the text."""
-    sources = _sources(desk)
+    text, sources = outcome.result, _sources(desk)
     if (schema := desk.job.output_schema) is not None:
         if (answer := json_object_in(text)) is None:
             return "it is not a JSON object"
@@ -91,7 +91,7 @@ async def _checked(desk: Desk, text: str) -> Json | str:
     report = cited(text, sources)
     if not has_citation(report):
         return "it cites none of the numbered sources"
-    return {"report": f"{report}\n\n## Sources\n\n{source_lines(sources)}\n"}
+    return {"report": f"{report}{outcome.notice}\n\n## Sources\n\n{source_lines(sources)}\n"}
 
 
 def _finished(desk: Desk, outcome: Outcome, ending: Json) -> Outcome:
@@ -100,6 +100,6 @@ def _finished(desk: Desk, outcome: Outcome, ending: Json) -> Outcome:
         for number, source in enumerate(_sources(desk), 1)
     ]
     counts = {"searches": desk.provenance.searches, "pages_read": len(sources)}
-    fields = {**ending, "sources": sources, **counts}
+    fields = {**ending, "sources": sources, "finish_reason": outcome.finish_reason, **counts}
     result = ending.get("report", outcome.result)
     return outcome.model_copy(update={"result": result, "transcript": "", "research": fields})

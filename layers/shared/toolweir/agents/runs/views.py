@@ -44,6 +44,7 @@ class RunSummary(ReplyBody):
 class RunView(RunSummary):
     result: str | None
     error: str | None
+    finish_reason: str | None
     usage: RunUsage
     cost_micro_usd: int
     ceiling_micro_usd: int
@@ -54,6 +55,7 @@ class RunView(RunSummary):
 class SyncRunReply(ReplyBody):
     result: str
     status: Literal["completed"]
+    finish_reason: str
     usage: RunUsage
     model: str
     event_id: str | None
@@ -119,6 +121,7 @@ async def run_ending(runs: Runs, run: Run) -> Json:
     return {
         "result": (outcome.transcript or outcome.result) if outcome and is_completed else None,
         "error": outcome.failure.message if outcome and outcome.failure else None,
+        "finish_reason": outcome.finish_reason if outcome and is_completed else None,
         "annotations": outcome.annotations if outcome else [],
         "unread_links": outcome.unread_links if outcome else [],
     }
@@ -145,6 +148,7 @@ async def sync_run_reply(runs: Runs, run: Run, outcome: Outcome) -> SyncRunReply
     return SyncRunReply(
         result=outcome.result,
         status="completed",
+        finish_reason=outcome.finish_reason,
         usage=RunUsage.of((await runs.totals(run.id)).usage),
         model=outcome.upstream_model,
         event_id=outcome.event_id,

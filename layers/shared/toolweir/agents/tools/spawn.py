@@ -85,7 +85,7 @@ class Fanout:
         await desk.emit(ChildStarted(call_id, child.role, child.job.task))
         outcome = await self._followed(child)
         if outcome.status == "completed" and outcome.result.strip():
-            content = f"SUB-AGENT[{child.role}] RESULT:\n{outcome.result}"
+            content = f"SUB-AGENT[{child.role}] RESULT:\n{outcome.result}{outcome.notice}"
             result = ToolResult(content=content, findings=outcome.findings)
         elif outcome.failure and outcome.failure.code in _OUT_OF_MONEY:
             result = failure("request_cost_ceiling", outcome.failure.message)
