@@ -13,10 +13,12 @@ from pathlib import Path
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from toolweir.access.rules import Rules
 from toolweir.access.terms import Payment
 from toolweir.cli.stack import describe_stack, gateway_for_stack, outputs_of
 from toolweir.cli.terminal import show, warn
 from toolweir.errors import ApiError
+from toolweir.models.catalog import Catalog
 from toolweir.settings.base import SettingsError
 from toolweir.settings.load import load_settings
 from toolweir.store.aws_client import aws_client
@@ -50,7 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def deploy(sam: str, stage: str, name: str, given: Mapping[str, str]) -> None:
     # Only the file travels, and a mistake in it would stop every function.
-    load_settings({"TOOLWEIR_CONFIG": os.environ.get("TOOLWEIR_CONFIG", "")})
+    shipped = load_settings({"TOOLWEIR_CONFIG": os.environ.get("TOOLWEIR_CONFIG", "")})
+    Rules(shipped.rules)
+    _ = Catalog(shipped).routes
     stack = describe_stack(name)
     deployed = stack.get("Parameters", []) if stack else []
     before = {each["ParameterKey"]: each["ParameterValue"] for each in deployed}

@@ -94,6 +94,11 @@ def test_a_list_of_allowed_sites_narrows_search_rather_than_stops_it():
     assert [allows(url) for url in ("https://docs.example/a", "https://b.example")] == [1, 0]
 
 
+def test_a_denial_before_the_allowed_sites_stops_search():
+    ruled = rules({"tool": "web_search"}, {"decision": "allow", "domains": ["docs.example"]})
+    assert refused(ruled, "install guide", "web_search")
+
+
 def test_a_query_that_a_pattern_allows_keeps_its_results():
     only_weather = {"tool": "web_search", "decision": "allow", "pattern": "^weather"}
     ruled = rules(only_weather, {"tool": "web_search"})
@@ -103,7 +108,13 @@ def test_a_query_that_a_pattern_allows_keeps_its_results():
 
 @pytest.mark.parametrize(
     "table",
-    [{"pattern": "(a"}, {"pattern": "(?=a)b"}, {"domains": ["a b"]}, {"domains": ["a.*.example"]}],
+    [
+        {"pattern": "(a"},
+        {"pattern": "(?=a)b"},
+        {"domains": ["a b"]},
+        {"domains": []},
+        {"domains": ["a.*.example"]},
+    ],
 )
 def test_a_mistake_names_the_rule(table):
     with pytest.raises(SettingsError, match=f"rules.1.{next(iter(table))}"):

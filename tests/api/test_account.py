@@ -67,6 +67,7 @@ def test_usage_is_grouped_and_filtered(used):
     assert costs(group_by="Model") == [("fast", "200"), ("codai", "34")]
     assert costs(group_by="tag") == [(None, "200"), ("eu", "34"), ("prod", "34")]
     assert costs(group_by="device", tag="eu") == [("laptop", "30"), (None, "4")]
+    assert costs(group_by="model", model="FAST") == [("fast", "200")]
     long_ago = day_of(time.time() - 40 * DAY)
     assert costs(**{"from": long_ago, "to": long_ago}) == [(long_ago, "1000")]
 
@@ -79,6 +80,7 @@ def test_a_receipt_covers_a_day_a_session_or_since_a_time(used):
         {"upstream_model": "small", "events": 1, "cost_micro_usd": 200},
         {"upstream_model": "big", "events": 2, "cost_micro_usd": 34},
     ]
+    assert receipts.get(since="20260102")["window"]["from"] == "2026-01-02T00:00:00.000Z"
     session = receipts.get(session_id="s1", since=datetime.now(UTC))
     assert (session["events"], session["tasks"], session["cost_usd"]) == (2, 1, 0.00103)
     assert (session["window"]["from"], session["cache_write_tokens"]) == (None, 10)
@@ -132,6 +134,7 @@ def test_bad_queries_name_their_field(start_gateway):
         ("usage?from=2025-01-01&to=2026-02-05", "from"),
         ("usage?from=2026-02-02&to=2026-02-01", "from"),
         ("usage?to=01/02/2026", "to"),
+        ("receipt?since=2026", "since"),
         ("usage?group_by=colour", "group_by"),
         ("receipt?since=yesterday", "since"),
         ("receipt?since=9999-12-31T23:59:59-10:00", "since"),

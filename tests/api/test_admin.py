@@ -46,6 +46,19 @@ def test_a_webhook_may_repeat_its_credit(admin):
     assert admin.get("/v1/balance", key=admin.user_key).json()["balance_usd"] == "10.500000"
 
 
+def test_a_numeric_reference_is_taken_and_a_misspelt_filter_is_not(admin):
+    path = "/admin/v1/accounts/tester/credit"
+    assert not admin.post(path, {"usd": 1, "reference": 12345}).json()["repeated"]
+    assert admin.post(path, {"usd": 1, "reference": "12345"}).json()["repeated"]
+    assert admin.get("/admin/v1/keys?acount=tester").status_code == 400
+
+
+def test_a_suspended_account_can_revoke_its_key(admin):
+    admin.post("/admin/v1/accounts/tester/suspend")
+    assert admin.post("/v1/keys/self/revoke", key=admin.user_key).json()["revoked"]
+    assert admin.get("/v1/keys", key=admin.user_key).status_code == 401
+
+
 def test_keys_and_accounts_are_managed(admin):
     made = admin.post("/admin/v1/keys", {"account": "a@b.example", "expires_at": "2090-01-01"})
     assert made.status_code == 201

@@ -112,13 +112,21 @@ def test_a_small_quota_gives_a_warning_and_a_stack_that_reserves_nothing(make_de
     assert "would reserve 200" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("agents.fanuot = 2", "agents.fanuot"),
+        ("rules = [{decision = 'deny', domains = ['a.example/b/*']}]", "rules.0.domains"),
+        ("providers.a.base_url = 'https://a.example'\nmodels.x.model = 'unlisted'", "models.x"),
+    ],
+)
 def test_a_mistake_in_the_settings_stops_it_before_the_build(
-    make_deploy, tmp_path, monkeypatch, capsys
+    make_deploy, tmp_path, monkeypatch, capsys, text, named
 ):
-    (tmp_path / "toolweir.toml").write_text("agents.fanuot = 2")
+    (tmp_path / "toolweir.toml").write_text(text)
     monkeypatch.setenv("TOOLWEIR_CONFIG", str(tmp_path / "toolweir.toml"))
     assert make_deploy() == (1, [])
-    assert "agents.fanuot" in capsys.readouterr().err
+    assert named in capsys.readouterr().err
 
 
 async def test_a_stack_brings_its_settings_and_its_secrets(deployed):

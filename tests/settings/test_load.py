@@ -52,11 +52,25 @@ def test_variables_override_the_file(load):
     assert (settings.providers["main"].retries, settings.models["codai"].model) == (0, "bigger")
 
 
+def test_variables_as_people_write_them(load, caplog):
+    settings = load(
+        FILE + "[models.Cheap]\nmodel = 'small'",
+        TOOLWEIR_MODELS__CHEAP__INPUT_USD_PER_MTOK="$5",
+        TOOLWEIR_BILING_PREPAID="true",
+        TOOLWEIR_PREPAID="true",
+        TOOLWEIR_KEY="codai_x",
+    )
+    assert settings.models["Cheap"].input_usd_per_mtok == 5
+    warned = [message.split()[0] for message in caplog.messages]
+    assert warned == ["TOOLWEIR_BILING_PREPAID", "TOOLWEIR_PREPAID"]
+
+
 @pytest.mark.parametrize(
     ("text", "environment", "message"),
     [
         ("[agents]\nfan_out = 2", {}, "agents.fan_out: there is no such setting"),
         ("[agents]\ncost_ceiling_usd = -1", {}, "agents.cost_ceiling_usd"),
+        ("[rules]", {}, "rules: Input should be a list"),
         ("[agents", {}, "t.toml"),
         (FILE.replace('"big"', '"big"\nprovider = "mian"'), {}, "'mian' is not defined"),
         ("", {"TOOLWEIR_MODEL": "m"}, "OPENAI_BASE_URL"),

@@ -14,7 +14,7 @@ from toolweir.access.periods import DAY, HOUR, day_of, end_of
 from toolweir.access.terms import Moment
 from toolweir.errors import invalid_fields
 from toolweir.money import MICRO_PER_USD
-from toolweir.settings.base import AnyCase
+from toolweir.settings.base import AnyCase, fold_case
 from toolweir.store.base import LAST, Item, Store, scan
 from toolweir.wire import ReplyBody, RequestBody, timestamp
 
@@ -38,7 +38,7 @@ class UsageQuery(RequestBody):
     device: str | None = None
     app: str | None = None
     platform: str | None = None
-    model: str | None = None
+    model: Annotated[str, AnyCase] | None = None
     client: str | None = None
     tag: str | None = None
 
@@ -98,7 +98,8 @@ async def usage_report(store: Store, account: str, query: UsageQuery) -> UsageRe
     totals: dict[str | None, Counter[str]] = defaultdict(Counter)
     async for item in scan(store, usage.daily_partition(account), first, last + LAST):
         groups = orjson.loads(item["groups"])
-        if all(wanted in groups[name] for name, wanted in filters.items()):
+        comparable = groups | {"model": [fold_case(alias) for alias in groups["model"]]}
+        if all(wanted in comparable[name] for name, wanted in filters.items()):
             for group in groups[query.group_by]:
                 totals[group].update(_counts(item))
     rows = [

@@ -4,6 +4,7 @@ import posixpath
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -62,9 +63,11 @@ class Rules:
         if not self._tests:
             return
         tests = self._for(caller, tool)
-        if tool == "web_search" and any(t.places and t.rule.decision == "allow" for t in tests):
+        if tool == "web_search":
             # A list of allowed sites ends in a rule that denies the rest. That is for the results.
-            tests = [test for test in tests if not test.is_blanket or test.rule.decision == "allow"]
+            before = list(takewhile(lambda t: not t.places or t.rule.decision == "deny", tests))
+            after = tests[len(before) :]
+            tests = before + [t for t in after if not t.is_blanket or t.rule.decision == "allow"]
         read = _read_url(subject) if tool in _URL_TOOLS else _read_text(subject)
         rule = _denial(tests, read)
         if tool == "browser":

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from toolweir.settings.access import AccountName
-from toolweir.settings.base import Level, Words
+from toolweir.settings.base import Level, PlainDollars, Words
 from toolweir.wire import RequestBody, parse
 
 _SPAN = re.compile(r"(\d{1,5}) *(?:(s)(?:econds?)?|(m)(?:in|inutes?)?|(h)(?:ours?)?|(d)(?:ays?)?)")
@@ -28,7 +28,17 @@ def _assume_utc(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-Moment = Annotated[datetime, AfterValidator(_assume_utc)]
+def _read_compact_day(given: Any) -> Any:
+    """20261227 is a day, though pydantic would take it for seconds since 1970."""
+    if isinstance(given, str) and re.fullmatch(r"\d{4,8}", given.strip()):
+        try:
+            return datetime.fromisoformat(given.strip())
+        except ValueError:
+            raise ValueError("must be a date (YYYY-MM-DD) or an ISO 8601 time") from None
+    return given
+
+
+Moment = Annotated[datetime, BeforeValidator(_read_compact_day), AfterValidator(_assume_utc)]
 Tag = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=32)]
 Tags = Annotated[
     tuple[Tag, ...], Field(max_length=16), AfterValidator(lambda tags: tuple(dict.fromkeys(tags)))
@@ -72,18 +82,10 @@ class KeyTerms(OperatorBody):
             ) from None
 
 
-def _plain_dollars(given: Any) -> Any:
-    if not isinstance(given, str):
-        return given
-    if "," in given:
-        raise ValueError("has a comma, which could mark cents or thousands; write 1234.50")
-    return given.strip().upper().removeprefix("$").removesuffix("USD").strip()
-
-
 class Payment(OperatorBody):
-    usd: Annotated[
-        Decimal, Field(ge=0, le=1_000_000, decimal_places=6), BeforeValidator(_plain_dollars)
-    ]
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    usd: Annotated[Decimal, Field(ge=0, le=1_000_000, decimal_places=6), PlainDollars]
     reference: str | None = Field(
         default=None, min_length=1, max_length=200, description="A repeat changes nothing."
     )

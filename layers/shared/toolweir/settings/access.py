@@ -105,6 +105,13 @@ class Rule(Section):
     pattern: str | None = Field(default=None, min_length=1, max_length=4000)
     message: str = Field(default="A rule of this gateway refuses this call.", max_length=300)
 
+    @field_validator("domains")
+    @classmethod
+    def _check_domains(cls, domains: tuple[str, ...]) -> tuple[str, ...]:
+        if not domains:
+            raise ValueError("is empty; remove the rule, or leave it out to match every site")
+        return domains
+
     @field_validator("pattern")
     @classmethod
     def _check_pattern(cls, pattern: str | None) -> str | None:

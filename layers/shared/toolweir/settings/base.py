@@ -26,6 +26,14 @@ def _split_commas(value: Any) -> Any:
     return value
 
 
+def _plain_dollars(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    if "," in given:
+        raise ValueError("has a comma, which could mark cents or thousands; write 1234.50")
+    return given.strip().upper().removeprefix("$").removesuffix("USD").strip()
+
+
 def _check_base_url(url: str) -> str:
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("must start with http:// or https://")
@@ -36,10 +44,11 @@ LevelName = Literal["none", "l1_http", "l3_shell", "l4_browser"]
 LEVELS: tuple[LevelName, ...] = get_args(LevelName)
 
 AnyCase = BeforeValidator(fold_case)
+PlainDollars = BeforeValidator(_plain_dollars)
 Level = Annotated[LevelName, AnyCase]
 Words = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 BaseUrl = Annotated[str, AfterValidator(_check_base_url)]
-Usd = Annotated[Decimal, Field(ge=0, le=1_000_000_000)]
+Usd = Annotated[Decimal, Field(ge=0, le=1_000_000_000), PlainDollars]
 
 
 def level_allows(held: LevelName, needed: LevelName) -> bool:

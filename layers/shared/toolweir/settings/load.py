@@ -1,21 +1,26 @@
 """Reads the TOML file and lays the environment over it."""
 
 import json
+import logging
 import os
 import re
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from toolweir.errors import field_errors
+from toolweir.settings.access import BillingSettings
 from toolweir.settings.base import SettingsError
 from toolweir.settings.models import DEFAULT_ALIAS, AliasSettings
 from toolweir.settings.root import Settings
 
+log = logging.getLogger(__name__)
 PREFIX = "TOOLWEIR_"
+_TABLES = Settings.model_fields.keys()
 DEFAULT_FILE = "toolweir.toml"
 OPENAI_URL = "https://api.openai.com/v1"
 _LOOPBACK_URL = re.compile(r"https?://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/|$)", re.I)
@@ -61,10 +66,14 @@ def _override(values: dict[str, Any], variable: str, text: str) -> None:
     path = ["models", DEFAULT_ALIAS, name] if name in _ALIAS_SHORTCUTS else _path(Settings, name)
     # Other programs set such variables too: Kubernetes makes TOOLWEIR_PORT for a service.
     if path[0] not in Settings.model_fields:
+        table = name.partition("_")[0]
+        if name in BillingSettings.model_fields or get_close_matches(table, _TABLES, cutoff=0.8):
+            log.warning("%s names no setting, and is ignored", variable)
         return
     try:
         for table in path[:-1]:
-            values = values.setdefault(table, {})
+            as_in_file = next((key for key in values if key.lower() == table), table)
+            values = values.setdefault(as_in_file, {})
         values[path[-1]] = json.loads(text) if text[0] in "[{" else text
     except (ValueError, TypeError, AttributeError):
         raise SettingsError(f"{variable} does not fit the setting {'.'.join(path)}") from None

@@ -1,13 +1,16 @@
 """An account's own usage, receipt, balance and keys."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter, Request, Response
 
 from toolweir.access import reports, views
 from toolweir.access.terms import Tags
-from toolweir.api.auth import authenticate
+from toolweir.api.auth import admit, authenticate, identify
 from toolweir.api.documented import Documented
 from toolweir.api.edge import gateway_of
 from toolweir.api.messages import json_reply, read_body, read_query
+from toolweir.errors import ApiError
 from toolweir.wire import ReplyBody, RequestBody
 
 router = APIRouter()
@@ -79,6 +82,9 @@ async def set_tags(request: Request) -> Response:
 @Documented({200: views.Revoked})
 async def revoke_own_key(request: Request) -> Response:
     """Revokes the calling key."""
-    caller = await authenticate(request)
-    await gateway_of(request).access.keys.revoke(caller.key)
-    return json_reply(views.Revoked(revoked=True, id=caller.key.id))
+    key = await identify(request)
+    # A leaked key may be past its limits or suspended, and must be revocable all the same.
+    with suppress(ApiError):
+        await admit(request, key)
+    await gateway_of(request).access.keys.revoke(key)
+    return json_reply(views.Revoked(revoked=True, id=key.id))

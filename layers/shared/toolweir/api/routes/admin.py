@@ -9,13 +9,13 @@ from pydantic import Field
 from toolweir.access import views
 from toolweir.access.admin_key import HOW_TO_SET, admin_key
 from toolweir.access.gate import Access
-from toolweir.access.terms import KeyTerms, Payment
+from toolweir.access.terms import KeyTerms, OperatorBody, Payment
 from toolweir.api.auth import bearer_token
 from toolweir.api.documented import Documented
 from toolweir.api.edge import gateway_of
 from toolweir.api.messages import json_reply, read_body, read_json, read_query
 from toolweir.errors import ApiError, invalid_fields
-from toolweir.wire import ReplyBody, RequestBody, parse
+from toolweir.wire import ReplyBody, parse
 
 router = APIRouter(prefix="/admin/v1")
 _PAYMENT_HEADERS = {"Idempotency-Key": "Stands in for `reference`; one of the two is required."}
@@ -24,7 +24,7 @@ _PAYMENT = Documented(
 )
 
 
-class PageQuery(RequestBody):
+class PageQuery(OperatorBody):
     start: str = Field(default="", max_length=200, description="The last page's `next`.")
     limit: int = Field(default=100, ge=1, le=500)
 
