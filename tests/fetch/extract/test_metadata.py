@@ -58,11 +58,13 @@ def test_a_dateline(line):
 @pytest.mark.parametrize(
     "top",
     [
+        f"<h1>Weirs</h1><p>4 March 2021 – {prose(1, 8)}</p>",
+        "<h1>Leaks?</h1><ul><li>Start date 4 March 2021</ul>",
         "<header><p class=date>4 March 2021</p><h1>Weirs</h1></header>",
         "<article><header><p class=date>4 March 2021</p></header><h1>Weirs</h1>",
     ],
 )
-def test_a_storys_own_header_dates_it(top):
+def test_the_top_of_a_story_dates_it(top):
     assert read(top + BODY).published_at == "2021-03-04"
 
 
@@ -79,6 +81,7 @@ def test_the_language_settles_the_order_of_day_and_month():
         f"<header><span class=date>4 March 2021</span></header><main><h1>Weirs</h1>{BODY}</main>",
         f"<div class=topbar><time datetime=2021-03-04>Thursday</time></div><h1>Weirs</h1>{BODY}",
         f"<h1>Weirs</h1><p>Event date: 4 March 2021</p>{BODY}",
+        f"<h1>Weirs</h1><p>4 March 2021 was wet. {prose(1, 8)}</p>{BODY}",
         f"<h1>Weirs</h1><p>Offer valid until 4 March 2021</p>{BODY}",
         f"<h1>Weirs</h1><p>Version 1.2.20</p><p>31 February 2021</p><p>1 May 2099</p>{BODY}",
         "<h1>Levels</h1><table><tr><td>2021-03-04<td>3<tr><td>2021-03-05<td>4</table>",

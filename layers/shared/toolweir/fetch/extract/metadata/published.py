@@ -32,12 +32,13 @@ _SAYS_MODIFIED = re.compile(
 _SAYS_OTHER = re.compile(
     r"(?:joined|since|until|expires|ends|valid|deadline|retrieved|accessed|generated|born|today"
     r"|through|thru|deliver\w*|\bbis|\bseit|abgerufen|\bazi|astazi|heute"
-    r"|(?:event|start|end|due|closing|birth|expiry) date|date of birth)\b[^.]{0,15}$"
+    r"|(?:event|end|due|closing|birth|expiry) date|date of birth)\b[^.]{0,15}$"
 )
 _DATELINE = roles("date", "meta", "author")
 _ELSEWHERE = roles("comment", "related", "review", "nav_tag", "aside_tag", "sidebar", "consent")
 _OTHER_STORIES = roles("related", "nav_tag")
 _PLACE = re.compile(r"[\w/ -]{2,25}(?:, \(?| \()")
+_SET_OFF = re.compile(r".{5,15}\d{4} ?[.:|–—-] ")
 _BESIDE_HEADLINE = 2
 _LONGEST_DATE = len("30. September 2020")
 _LONGEST_DATELINE = 200
@@ -133,7 +134,8 @@ def _datelines(story: Story, month_first: bool) -> Iterator[tuple[float, date, b
             )
             said -= 2.5 * in_sentence
             if len(block.text) > _LONGEST_DATELINE:
-                said += 0.5 if at_headline and _PLACE.fullmatch(before) else -1
+                opens = _PLACE.fullmatch(before) if before else _SET_OFF.match(block.text)
+                said += 0.5 if at_headline and opens else -1
             elif not before and len(block.text) <= _LONGEST_DATE:
                 said += 0.5
             if score + said >= _CONVINCING and not _SAYS_OTHER.search(before):
