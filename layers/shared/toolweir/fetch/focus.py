@@ -135,9 +135,9 @@ def _raise_sections(content: str, paragraphs: list[list[_Sentence]]) -> set[int]
     for place, score in enumerate(scores):
         # The page's own title heads all of it, and so says nothing of which part is wanted.
         if place and score >= least > 0 and _is_heading(content, paragraphs[place]):
-            first, rest = paragraphs[place + 1 : place + 2], paragraphs[place + 2 : place + 9]
-            section = [*first, *takewhile(lambda later: not _is_heading(content, later), rest)]
-            for paragraph in section[:_SECTION_PARAGRAPHS]:
+            below = paragraphs[place + 1 : place + 1 + _SECTION_PARAGRAPHS]
+            rest = takewhile(lambda later: not _is_heading(content, later), below[1:])
+            for paragraph in (*below[:1], *rest):
                 score *= _FADE_IN_SECTION
                 paragraph[0].score = max(paragraph[0].score, score)
                 starts.add(paragraph[0].start)
@@ -154,7 +154,8 @@ def _fitted_code(content: str, paragraph: list[_Sentence], room: int) -> list[_P
     middle = content.count("\n", start, best.start) - 1
     room -= len(opening) + len(closing) + 1 + len(GAP)
     chosen = []
-    for index in sorted(range(len(lines)), key=lambda index: abs(index - middle - 0.1)):
+    # Outward from the best line, the one after before the one above.
+    for index in sorted(range(len(lines)), key=lambda index: (abs(index - middle), -index)):
         if (room := room - len(lines[index]) - 1) < 0:
             break
         chosen.append(index)

@@ -17,13 +17,14 @@ _NUMBER = re.compile(r"[+−-]?[0-9]{1,6}")
 _EXPONENT = re.compile(r"[ijkmnptxy]|\w{0,4}[+−/-]\w{1,4}")
 
 # What goes before each operand of a MathML element.
-OPERATORS = {
+_OPERATORS = {
     "mfrac": ("", "/"),
     "msup": ("", "^"),
     "msub": ("", "_"),
     "msubsup": ("", "_", "^"),
     "munderover": ("", "_", "^"),
 }
+FORMULAS = frozenset({*_OPERATORS, "msqrt"})
 
 
 def shifted(element: Element, before: str) -> str | None:
@@ -47,7 +48,7 @@ def operands(element: Element, pieces: list[str]) -> Iterator[Node]:
         yield from element
         pieces.append(")")
         return
-    operators = iter(OPERATORS[element.tag])
+    operators = iter(_OPERATORS[element.tag])
     for child in element:
         if type(child) is Element:
             is_compound = child.tag in ("mrow", "mfrac") and len(child) > 1

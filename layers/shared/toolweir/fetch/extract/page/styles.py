@@ -63,6 +63,7 @@ def concealing_selectors(sheets: str) -> list[str]:
                         hidden[plain[0]] = plain[1]
     shown = set(re.findall(r"[.#][\w-]+", " ".join(showing))) if hidden else set()
     selectors = (selector for selector, name in hidden.items() if name not in shown)
+    # Single names first, so that the limit falls on the longer selectors.
     return sorted(selectors, key=lambda selector: selector != hidden[selector])[:MAX_SELECTORS]
 
 

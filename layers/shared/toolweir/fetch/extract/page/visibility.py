@@ -1,7 +1,7 @@
 """Removing what a reader cannot see, since that is how pages smuggle instructions to models."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 
 from turbohtml import Document, Element, parse_fragment
@@ -51,11 +51,12 @@ def _remove_hidden(document: Document, body: Element, sheets: str) -> None:
 def _hidden(
     document: Document, body: Element, sheets: str, wrappers: set[Element]
 ) -> Iterator[Element]:
-    twins = set(_shown_twins(body))
+    classed = body.select(_HIDDEN_CLASSES)
+    twins = set(_shown_twins(classed))
     yield from body.select(_HIDDEN)
     plain_white = not sheets and not document.select_one(_BACKGROUNDS)
     yield from (e for e in body.select("[style]") if conceals(e, plain_white))
-    for element in body.select(_HIDDEN_CLASSES):
+    for element in classed:
         if not _SHOWN_WHEN_WIDE.search(element.attr("class") or ""):
             yield element
     selectors = [s for s in concealing_selectors(sheets) if not any(w.matches(s) for w in wrappers)]
@@ -65,9 +66,9 @@ def _hidden(
     yield from (e for e in body.select(_UNSPOKEN) if e not in twins and not _is_long(e))
 
 
-def _shown_twins(body: Element) -> Iterator[Element]:
+def _shown_twins(classed: Iterable[Element]) -> Iterator[Element]:
     """A price is often given twice, side by side: once to be seen, and once to be read aloud."""
-    for spoken in islice(body.select(_HIDDEN_CLASSES), _MAX_TWINS):
+    for spoken in islice(classed, _MAX_TWINS):
         for way in (spoken.next_siblings, spoken.previous_siblings):
             beside = next((node for node in islice(way, 2) if type(node) is Element), None)
             if beside and beside.matches(_UNSPOKEN) and _gist(beside) == _gist(spoken) != "":

@@ -11,7 +11,7 @@ from toolweir.fetch.extract.page.blocks import LINE_BREAK, Block, Box, Kind, Pag
 from toolweir.fetch.extract.page.code import code_language, code_text
 from toolweir.fetch.extract.page.columns import Columns
 from toolweir.fetch.extract.page.inline import STYLES, Inline
-from toolweir.fetch.extract.page.notation import OPERATORS, operands, shifted
+from toolweir.fetch.extract.page.notation import FORMULAS, operands, shifted
 from toolweir.fetch.extract.page.roles import Roles, roles, roles_of
 
 MAX_ELEMENTS = 400_000
@@ -90,7 +90,7 @@ class _Walk:
             is_read = tag == "pre" or (self.box.roles & _MENUS and self.take_menu(element))
             return iter(() if is_read else element), close
         pieces = self.inline.pieces
-        if tag in OPERATORS or tag == "msqrt":
+        if tag in FORMULAS:
             return operands(element, pieces), None
         if tag in ("sup", "sub") and pieces and (text := shifted(element, pieces[-1])):
             pieces.append(text)
