@@ -1,7 +1,7 @@
 """Makes a model's report cite only pages that were read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from toolweir.agents.job import Reading
 from toolweir.agents.links import links_in, page_key
@@ -49,13 +49,13 @@ def cited(text: str, sources: Sequence[Reading]) -> str:
 
     Code is left as it is.
     """
+    numbers = {page_key(url): n for n, source in enumerate(sources, 1) for url in source.urls}
     parts = _CODE.split(_without_source_list(text))
-    parts[::2] = [_cited_prose(prose, sources) for prose in parts[::2]]
+    parts[::2] = [_cited_prose(prose, numbers, len(sources)) for prose in parts[::2]]
     return "".join(parts).strip()
 
 
-def _cited_prose(text: str, sources: Sequence[Reading]) -> str:
-    numbers = {page_key(url): n for n, source in enumerate(sources, 1) for url in source.urls}
+def _cited_prose(text: str, numbers: Mapping[str, int], highest: int) -> str:
     for link in reversed(list(links_in(text))):
         number, label = numbers.get(page_key(link.url)), link.label or ""
         label = "" if re.fullmatch(_MARK, label, re.IGNORECASE) or "://" in label else label
@@ -69,7 +69,7 @@ def _cited_prose(text: str, sources: Sequence[Reading]) -> str:
         named = (
             number
             for first, last in _NUMBERS.findall(citation[2])
-            for number in range(max(int(first), 1), min(int(last or first), len(sources)) + 1)
+            for number in range(max(int(first), 1), min(int(last or first), highest) + 1)
         )
         marks = "".join(f"[S{number}]" for number in dict.fromkeys(named))
         return citation[1] + marks if marks else ""

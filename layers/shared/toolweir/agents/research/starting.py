@@ -7,11 +7,12 @@ import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator
 
 from toolweir.access.caller import Caller
+from toolweir.access.periods import DAY
 from toolweir.agents import prompts
 from toolweir.agents.job import Job, Scope
 from toolweir.agents.runs.items import Run
 from toolweir.agents.runs.once import once
-from toolweir.agents.runs.records import DAY_SECONDS, Runs
+from toolweir.agents.runs.records import Runs
 from toolweir.agents.runs.starting import new_job, require_tools, start_in_background
 from toolweir.agents.services import Services
 from toolweir.errors import ApiError
@@ -108,7 +109,7 @@ async def _taking_a_seat(runs: Runs, job: Job) -> Put:
     for seat in map(str, range(JOBS_AT_ONCE)):
         holder = holders.get(seat, "")
         if not holder or (run := await runs.get(holder)) is None or run.has_ended:
-            expires_at = runs.store.now() + DAY_SECONDS
+            expires_at = runs.store.now() + DAY
             unchanged = [Compare("run_id", "==", holder)]
             return Put(ItemKey(partition, seat), {"run_id": job.id}, None, expires_at, unchanged)
     message = f"This account may run {JOBS_AT_ONCE} research jobs at once."
@@ -116,7 +117,7 @@ async def _taking_a_seat(runs: Runs, job: Job) -> Put:
 
 
 async def _counting(runs: Runs, job: Job) -> Write:
-    today, now = Window(f"research#{job.account}", DAY_SECONDS, JOBS_PER_DAY), runs.store.now()
+    today, now = Window(f"research#{job.account}", DAY, JOBS_PER_DAY), runs.store.now()
     if (item := await runs.store.get(today.key(now))) and item["used"] >= JOBS_PER_DAY:
         message = f"This account may start {JOBS_PER_DAY} research jobs a day."
         raise ApiError("rate_limit_exceeded", message, retry_after=today.seconds_left(now))

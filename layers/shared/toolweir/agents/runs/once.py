@@ -4,8 +4,9 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
+from toolweir.access.periods import DAY
 from toolweir.agents.runs.items import Run
-from toolweir.agents.runs.records import DAY_SECONDS, Runs
+from toolweir.agents.runs.records import Runs
 from toolweir.errors import ApiError
 from toolweir.store.base import ABSENT, Compare, ConditionFailed, Delete, ItemKey, Put, Update
 from toolweir.store.cache import digest
@@ -46,7 +47,7 @@ class Once:
 
     def keeping(self, runs: Runs, run_id: str) -> Update:
         """Written together with the run."""
-        expires_at = runs.store.now() + max(runs.settings.keep_runs_days, 1) * DAY_SECONDS
+        expires_at = runs.store.now() + max(runs.settings.keep_runs_days, 1) * DAY
         return Update(self.key, {"stored": True}, {}, expires_at, [Compare("run_id", "==", run_id)])
 
     async def give_up(self, runs: Runs, run_id: str) -> None:

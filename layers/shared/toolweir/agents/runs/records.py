@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 import orjson
 
 from toolweir.access.holds import Settled
+from toolweir.access.periods import DAY
 from toolweir.agents.job import Failure, Job, Outcome
 from toolweir.agents.runs.items import (
     NOT_ENDED,
@@ -42,7 +43,6 @@ from toolweir.store.base import (
     scan,
 )
 
-DAY_SECONDS = 86_400
 # Time to collect the result of a run that is not kept.
 UNKEPT_SECONDS = 900
 # Changes made in this process are seen at once; others' are polled for.
@@ -71,7 +71,7 @@ class Runs:
     async def create(self, job: Job, *also: Write) -> Run:
         """Raises ConditionFailed if the run exists, or if a write in `also` is refused."""
         days = self.settings.keep_runs_days if job.kept else 0
-        expires_at = self.store.now() + job.seconds + max(days * DAY_SECONDS, UNKEPT_SECONDS)
+        expires_at = self.store.now() + job.seconds + max(days * DAY, UNKEPT_SECONDS)
         run = Run(
             id=job.id,
             account=job.account,

@@ -9,6 +9,7 @@ from typing import Any
 
 from toolweir.access.caller import Caller
 from toolweir.access.holds import Ceiling
+from toolweir.access.periods import DAY
 from toolweir.agents import prompts
 from toolweir.agents.events import Emit
 from toolweir.agents.job import Findings, Job, Kind, Outcome
@@ -17,7 +18,7 @@ from toolweir.agents.links import addresses_in
 from toolweir.agents.runs.items import Run
 from toolweir.agents.runs.lease import is_alive
 from toolweir.agents.runs.once import Once
-from toolweir.agents.runs.records import CANCELLED, DAY_SECONDS
+from toolweir.agents.runs.records import CANCELLED
 from toolweir.agents.runs.working import failed, last_answer_for, raise_unless_completed, work
 from toolweir.agents.services import Services
 from toolweir.agents.tools.definitions import DELEGATION_TOOLS, WEB_TOOLS, roles_for
@@ -81,7 +82,7 @@ async def new_job(
         messages=messages,
         tools=[*WEB_TOOLS, *(delegation if delegates else ())],
         roles=roles,
-        ceiling=Ceiling(run_id, ceiling, services.runs.store.now() + 2 * DAY_SECONDS),
+        ceiling=Ceiling(run_id, ceiling, services.runs.store.now() + 2 * DAY),
         kept=kind in ("run", "research") or (kind == "chat" and settings.keep_runs_days > 0),
         known=Findings(links=addresses_in("\n".join(texts)[-_MAX_SCANNED_CHARS:])),
         **defaults | {name: value for name, value in fields.items() if value is not None},

@@ -5,10 +5,11 @@ from dataclasses import asdict
 from typing import Literal, Self
 
 from toolweir.access.holds import Ceiling
+from toolweir.access.periods import DAY
 from toolweir.agents.job import Outcome
 from toolweir.agents.racing import all_of
 from toolweir.agents.runs.items import Run, milliseconds
-from toolweir.agents.runs.records import DAY_SECONDS, Runs
+from toolweir.agents.runs.records import Runs
 from toolweir.agents.runs.steps import Step, StepKind
 from toolweir.agents.services import Services
 from toolweir.models.request import Json
@@ -173,7 +174,7 @@ def step_view(run_id: str, step: Step) -> StepView:
 async def run_stats(runs: Runs, account: str, days: int) -> RunStats:
     entries = [
         await _figures(runs, item)
-        async for item in runs.listed(account, runs.now_ms() - milliseconds(days * DAY_SECONDS))
+        async for item in runs.listed(account, runs.now_ms() - milliseconds(days * DAY))
         if item.get("kept") and item["kind"] in ("chat", "run")
     ]
     ended = [entry for entry in entries if entry.get("finished_ms")]

@@ -3,10 +3,11 @@
 import asyncio
 
 from toolweir import telemetry
+from toolweir.access.periods import DAY
 from toolweir.agents.events import ignore
 from toolweir.agents.runs.items import Run
 from toolweir.agents.runs.lease import WATCH_SECONDS, is_alive
-from toolweir.agents.runs.records import CANCELLED, DAY_SECONDS
+from toolweir.agents.runs.records import CANCELLED
 from toolweir.agents.runs.working import failed, last_answer_for, work
 from toolweir.agents.services import Services
 from toolweir.errors import ApiError
@@ -65,6 +66,6 @@ async def _attempt(services: Services, run: Run, most_seconds: float) -> bool:
 
 
 def _check_still_wanted(services: Services, run: Run) -> None:
-    is_stale = services.runs.now_ms() - run.created_ms > DAY_SECONDS * 1000
+    is_stale = services.runs.now_ms() - run.created_ms > DAY * 1000
     if is_stale or run.attempts >= MAX_ATTEMPTS:
         raise ApiError("internal_error", "The run was interrupted for too long, or too often.")
